@@ -1,0 +1,84 @@
+"""Parallel loops with progress bars, and control of the native thread pools under them."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from joblib import effective_n_jobs
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+from tqdm.auto import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@lru_cache(maxsize=1)
+def _blas_pools(n_modules: int) -> ThreadpoolController:
+    """Finding the pools takes milliseconds, so look again only after an import may have loaded another."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SharedBlasLimit:
+    """BLAS limits are process-wide, so the first thread to enter sets them and the last to leave restores them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit: Any = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit = _blas_pools(len(sys.modules)).limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.restore_original_limits()
+
+
+_BLAS_LIMIT = _SharedBlasLimit()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS at one thread: faster on matrices of this size, and rounding then never depends on the cores."""
+    with _BLAS_LIMIT.held():
+        yield
+
+
+def progress(items: Iterable[Item], description: str, verbose: int, total: int | None = None) -> Iterable[Item]:
+    """Show a progress bar on stderr while `items` are consumed, if `verbose`."""
+    return tqdm(items, desc=description, total=total, leave=False) if verbose else items
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    description: str = "Scans",
+) -> Iterator[Result]:
+    """Yield `function(item)` in order, from threads or from the joblib backend that the caller has configured."""
+    results: Iterable[Result]
+    with one_blas_thread():
+        if len(items) == 1 or effective_n_jobs(n_jobs) == 1:
+            results = map(function, items)
+        else:
+            run = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
+            results = run(delayed(_call_on_one_thread)(function, item) for item in items)
+        yield from progress(results, description, verbose, len(items))
+
+
+def _call_on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
+    with one_blas_thread():
+        return function(item)

@@ -1,0 +1,30 @@
+"""Constraints on the parameters that estimators share, and our one import of scikit-learn's private helpers."""
+
+from numbers import Integral, Real
+from os import PathLike
+
+from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_params
+from sklearn.utils.validation import _check_sample_weight as check_sample_weight
+
+__all__ = ["HasMethods", "Interval", "StrOptions", "check_sample_weight", "validate_params"]
+
+COUNT = [Interval(Integral, 0, None, closed="left")]
+POSITIVE_COUNT = [Interval(Integral, 1, None, closed="left")]
+NON_NEGATIVE = [Interval(Real, 0, None, closed="left")]
+POSITIVE = [Interval(Real, 0, None, closed="neither")]
+FRACTION = [Interval(Real, 0, 1, closed="left")]
+
+_SHARED: dict[str, list] = {
+    "class_weight": [dict, StrOptions({"balanced"}), None],
+    "device": [str],
+    "memory": [str, PathLike, HasMethods(["cache"]), None],
+    "n_jobs": [Integral, None],
+    "output": [StrOptions({"graph", "matrix", "vector"})],
+    "random_state": ["random_state"],
+    "verbose": ["verbose"],
+}
+
+
+def shared(*names: str) -> dict[str, list]:
+    """Return the constraints of parameters that mean the same in every estimator."""
+    return {name: _SHARED[name] for name in names}

@@ -1,0 +1,1 @@
+"""Transformers from scans to graphs."""

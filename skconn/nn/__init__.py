@@ -1,0 +1,1 @@
+"""Torch modules and losses, with no estimator logic."""

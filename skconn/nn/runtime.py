@@ -1,0 +1,63 @@
+"""Devices, threads, seeds, and the storage of modules as plain arrays."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+from torch import Tensor, nn
+
+from skconn.nn.random import InitializeFrom
+
+Module = TypeVar("Module", bound=nn.Module)
+Weights: TypeAlias = dict[str, np.ndarray]
+
+
+def check_device(device: str) -> torch.device:
+    """Return the torch device, or say that this machine lacks it."""
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"device={device!r} is not available: {error}. Set device='cpu'.") from None
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Hold torch at one thread, so that rounding, which training amplifies, never depends on the cores."""
+    n_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(n_threads)
+
+
+def make_generator(random_state: Any) -> torch.Generator:
+    """Return a private CPU generator seeded from scikit-learn's kind of `random_state`."""
+    return torch.Generator().manual_seed(int(check_random_state(random_state).randint(2**31 - 1)))
+
+
+def to_tensor(array: np.ndarray, device: torch.device | str) -> Tensor:
+    """Return a float32 tensor that may share the array's memory, and so must only be read."""
+    array = np.ascontiguousarray(array, dtype=np.float32)
+    return torch.from_numpy(array if array.flags.writeable else array.copy()).to(device)
+
+
+def initialize(build: Callable[[], Module], generator: torch.Generator, device: torch.device | str) -> Module:
+    """Build a module with initial weights from `generator`, the same on every device."""
+    with InitializeFrom(generator):
+        return build().to(device)
+
+
+def weights_of(module: nn.Module) -> Weights:
+    """Return a module's state as arrays, which pickle and skops store without torch or a GPU."""
+    return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
+
+
+def restore(build: Callable[[], Module], weights: Weights, device: torch.device | str) -> Module:
+    """Build a frozen module, in evaluation mode, from stored weights."""
+    module = initialize(build, torch.Generator(), "cpu")
+    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()}, assign=True)
+    return module.to(device).eval().requires_grad_(False)

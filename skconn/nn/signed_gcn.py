@@ -1,0 +1,73 @@
+"""The signed graph convolutional network of TBDS (Eq. 1-2)."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from skconn.nn.random import Dropout
+
+
+class Propagation:
+    """Multiplication by D^-1/2 (I + A^T) D^-1/2 for non-negative A, without forming that matrix.
+
+    Entry [i, j] means that i drives j, so j gathers from its column, and its degree is one plus that column's sum.
+    """
+
+    def __init__(self, adjacency: Tensor) -> None:
+        self.adjacency = adjacency
+        self.scale = (1 + adjacency.sum(dim=-2, keepdim=True)).rsqrt()
+
+    def __call__(self, features: Tensor) -> Tensor:
+        """Propagate features of shape (n_scans, width, n_regions)."""
+        scaled = features * self.scale
+        return torch.baddbmm(scaled, scaled, self.adjacency) * self.scale
+
+
+class SignedConvolution(nn.Module):
+    """Eq. 1: one weight matrix for each sign of edge."""
+
+    def __init__(self, n_inputs: int, n_outputs: int, n_signs: int = 2) -> None:
+        super().__init__()
+        self.project = nn.Linear(n_inputs, n_signs * n_outputs, bias=False)
+
+    def forward(self, nodes: Tensor, propagations: list[Propagation]) -> Tensor:
+        by_sign = self.project(nodes).mT.chunk(len(propagations), dim=1)
+        messages = [propagate(features) for propagate, features in zip(propagations, by_sign, strict=True)]
+        return sum(messages[1:], messages[0]).relu().mT
+
+
+class SignedGCN(nn.Module):
+    """Signed convolutions, then all nodes' embeddings through batch normalisation and a perceptron."""
+
+    def __init__(
+        self,
+        n_regions: int,
+        n_classes: int,
+        widths: tuple[int, ...],
+        head_width: int,
+        dropout: float,
+        negative_edges: bool = True,
+    ) -> None:
+        super().__init__()
+        self.signs = (1, -1) if negative_edges else (1,)
+        self.layers = nn.ModuleList(
+            SignedConvolution(n_in, n_out, len(self.signs)) for n_in, n_out in pairwise((n_regions, *widths))
+        )
+        self.head = nn.Sequential(
+            nn.BatchNorm1d(n_regions * widths[-1]),
+            Dropout(dropout),
+            nn.Linear(n_regions * widths[-1], head_width),
+            nn.ReLU(),
+            nn.Linear(head_width, n_classes),
+        )
+
+    def embed(self, adjacency: Tensor, nodes: Tensor) -> Tensor:
+        """Return the concatenated embeddings of all nodes, a row a scan."""
+        propagations = [Propagation((adjacency if sign > 0 else -adjacency).relu()) for sign in self.signs]
+        for layer in self.layers:
+            nodes = layer(nodes, propagations)
+        return nodes.flatten(1)
+
+    def forward(self, adjacency: Tensor, nodes: Tensor) -> Tensor:
+        return self.head(self.embed(adjacency, nodes))
