@@ -1,0 +1,1 @@
+from .tangent import GeometricTangent as GeometricTangent
