@@ -1,0 +1,1 @@
+from .cohort import make_cohort as make_cohort
