@@ -1,4 +1,7 @@
+from .connectivity.confounds import ConfoundRemover as ConfoundRemover
+from .connectivity.confounds import CovariateEncoder as CovariateEncoder
 from .connectivity.functional import FunctionalConnectivity as FunctionalConnectivity
+from .patches import RandomPatches as RandomPatches
 from .scans import Scan as Scan
 
 __version__: str
