@@ -3,11 +3,12 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
@@ -67,16 +68,30 @@ def parallel_map(
     n_jobs: int | None = None,
     verbose: int = 0,
     description: str = "Scans",
+    **options: Any,
 ) -> Iterator[Result]:
-    """Yield `function(item)` in order, from threads or from the joblib backend that the caller has configured."""
-    results: Iterable[Result]
+    """Yield `function(item)` in order, from threads or from the joblib backend that the caller has configured.
+
+    On Dask, `function` and the data that it holds reach each worker once. `options` go to `joblib.Parallel`.
+    """
     with one_blas_thread():
-        if len(items) == 1 or effective_n_jobs(n_jobs) == 1:
-            results = map(function, items)
-        else:
-            run = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-            results = run(delayed(_call_on_one_thread)(function, item) for item in items)
-        yield from progress(results, description, verbose, len(items))
+        if len(items) <= 1 or effective_n_jobs(n_jobs) == 1:
+            yield from progress(map(function, items), description, verbose, len(items))
+            return
+        run = Parallel(n_jobs, **{"prefer": "threads", "return_as": "generator", **options})
+        with _sent_ahead(function) as sent:
+            # joblib would scatter an item passed as an argument, and lose it with the worker that it lands on.
+            results = run(delayed(partial(_call_on_one_thread, sent, item))() for item in items)
+            yield from progress(results, description, verbose, len(items))
+
+
+def _sent_ahead(function: Callable) -> AbstractContextManager[Callable]:
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None:
+        return nullcontext(function)
+    from skconn._dask import on_every_worker
+
+    return on_every_worker(client, function)
 
 
 def _call_on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:

@@ -1,0 +1,72 @@
+"""Finished folds on disk, under keys that change with anything that could change a result."""
+
+import inspect
+import json
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from joblib.hashing import NumpyHasher
+from sklearn.base import clone
+
+import skconn
+from skconn.benchmark.folds import Split
+from skconn.benchmark.scoring import Cohort
+
+_LIBRARIES = ["numpy", "scikit-learn", "scipy", "torch"]
+
+
+class FoldStore:
+    """A folder with a small JSON file for each finished fold of a cohort."""
+
+    def __init__(self, folder: str | PathLike, cohort: Cohort, models: dict[str, Any]) -> None:
+        self._folder = Path(folder).expanduser()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        setting = fingerprint([cohort, skconn.__version__, [version(library) for library in _LIBRARIES]])
+        # A clone drops what an earlier fit left, and keeps fitted parameters such as a pretrained model.
+        self._keys = {name: fingerprint([setting, clone(model)]) for name, model in models.items()}
+
+    def read(self, model: str, split: Split) -> dict[str, Any] | None:
+        """Return a fold's result, or None where it is absent or was cut short as it was written."""
+        try:
+            return json.loads(self._path(model, split).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def write(self, model: str, split: Split, result: dict[str, Any]) -> None:
+        """Keep a fold's result."""
+        self._path(model, split).write_text(json.dumps(result))
+
+    def _path(self, model: str, split: Split) -> Path:
+        return self._folder / f"{fingerprint([self._keys[model], split.train, split.test])}.json"
+
+
+def fingerprint(value: Any) -> str:
+    """Return a digest of a value's whole content."""
+    return _ContentHasher().hash(value)
+
+
+class _ContentHasher(NumpyHasher):
+    """joblib knows functions and classes by name alone, which does not tell two lambdas or two drafts apart."""
+
+    def __init__(self) -> None:
+        super().__init__(hash_name="sha1")
+        self._seen: dict[Any, int] = {}
+
+    def save(self, obj: Any) -> None:
+        if isinstance(obj, CodeType):
+            obj = (obj.co_code, obj.co_consts, obj.co_names)
+        elif isinstance(obj, ModuleType):
+            obj = obj.__name__
+        elif isinstance(obj, FunctionType | type) and (obj.__module__ == "__main__" or "<" in obj.__qualname__):
+            obj = self._seen[obj] if obj in self._seen else self._definition(obj)
+        super().save(obj)
+
+    def _definition(self, obj: FunctionType | type) -> tuple:
+        self._seen[obj] = len(self._seen)
+        if isinstance(obj, type):
+            return obj.__name__, obj.__bases__, [part for part in vars(obj).values() if inspect.isfunction(part)]
+        used = inspect.getclosurevars(obj)
+        return obj.__code__, obj.__defaults__, obj.__kwdefaults__, used.nonlocals, used.globals
