@@ -1,3 +1,4 @@
+from .classifiers.signed_gcn import SignedGCNClassifier as SignedGCNClassifier
 from .connectivity.confounds import ConfoundRemover as ConfoundRemover
 from .connectivity.confounds import CovariateEncoder as CovariateEncoder
 from .connectivity.functional import FunctionalConnectivity as FunctionalConnectivity

@@ -15,8 +15,8 @@ from torch.nn.functional import cross_entropy
 
 from skconn._parallel import one_blas_thread
 from skconn._params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, shared
-from skconn.classifiers.labels import Labels, check_labels
 from skconn.graphs import check_graphs
+from skconn.labels import Labels, check_labels
 from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, restore, to_tensor, weights_of
 from skconn.nn.training import Recipe, train
 
@@ -139,7 +139,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
         validation: np.ndarray | None = None,
     ) -> list[dict[str, float]]:
         """Train on some scans, keeping the epoch that does best on others if any are given."""
-        targets = np.eye(len(labels.classes))[labels.targets] * labels.weights[:, np.newaxis]
+        targets = labels.indicators() * labels.weights[:, np.newaxis]
         on_device = to_tensor(targets, self.device)
 
         def batch_loss(scans: np.ndarray) -> Tensor:

@@ -1,0 +1,1 @@
+"""The linear path of the graph classifier, as plain functions."""

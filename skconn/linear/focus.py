@@ -1,0 +1,61 @@
+"""A linear path whose penalties the labels have shaped, for effects that lie on a few edges."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skconn.labels import Fold, Labels
+from skconn.linear.ridge import LOGIT_SCALE, LinearPath
+from skconn.nn.stack import GraphStack
+
+_MAX_EDGES = 128
+_EXPECTED_EDGES = 10
+# Prior variance of a relevant edge's standardised coefficient, relative to the noise.
+_RELEVANT_VARIANCE = 0.1
+
+
+def fit_focused(graphs: GraphStack, labels: Labels, folds: Sequence[Fold], guide: LinearPath) -> LinearPath:
+    """Refit with each edge's penalty inverse to the probability that it matters, as the `guide` tells it.
+
+    A fold's model takes its penalties from the guide's model without that fold, so held-out scores stay so.
+    """
+    mean = graphs.mean().flatten()
+    spread = torch.stack([channel.expand(channel.values.std(dim=0) * channel.varies) for channel in graphs.channels])
+    targets = torch.as_tensor(LOGIT_SCALE * labels.indicators(), dtype=torch.float32, device=mean.device)
+    weights = torch.as_tensor(labels.weights / labels.scans_of_same_subject(), dtype=torch.float32, device=mean.device)
+
+    coefs, intercepts = torch.zeros_like(guide.coefs), torch.zeros_like(guide.intercepts)
+    held_out = np.zeros_like(guide.held_out)
+    for model, fold in enumerate([*folds, Fold(np.arange(len(graphs)), np.arange(0))]):
+        relevance, edges = _relevance(guide.coefs[model], spread).topk(min(_MAX_EDGES, int(spread.count_nonzero())))
+        scale = (_RELEVANT_VARIANCE * relevance).sqrt() / spread.flatten()[edges]
+        features = (graphs.entries(edges) - mean[edges]) * scale
+        coef, intercept = _weighted_ridge(features[fold.train], targets[fold.train], weights[fold.train])
+        held_out[fold.test] = (features[fold.test] @ coef + intercept).cpu().numpy()
+        coefs[model].view(len(intercept), -1)[:, edges] = coef.T * scale
+        intercepts[model] = intercept - (mean[edges] * scale) @ coef
+    return LinearPath(coefs, intercepts, held_out)
+
+
+def _relevance(coef: Tensor, spread: Tensor) -> Tensor:
+    """Return each flat entry's posterior probability of an effect, or -1 where it is constant.
+
+    A ridge coefficient over its edge's spread is a test statistic; the bulk of a channel gives its null scale.
+    """
+    varies = spread > 0
+    statistics = torch.where(varies, coef.square().mean(dim=0) / spread.square(), torch.nan).flatten(1)
+    median_of_chi_square = 0.455
+    chi_square = median_of_chi_square * statistics / statistics.nanmedian(dim=1, keepdim=True).values
+    prior_log_odds = math.log(_EXPECTED_EDGES / max(int(varies.sum()), _EXPECTED_EDGES))
+    return torch.where(varies.flatten(), (chi_square.flatten().nan_to_num() / 2 + prior_log_odds).sigmoid(), -1)
+
+
+def _weighted_ridge(features: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    shares = weights / weights.sum()
+    centred = features - shares @ features
+    identity = torch.eye(features.shape[1], device=features.device)
+    coef = torch.linalg.solve(centred.T * weights @ centred + identity, centred.T * weights @ targets)
+    return coef, shares @ (targets - features @ coef)

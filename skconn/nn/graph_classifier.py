@@ -1,0 +1,70 @@
+"""From a graph's channels to logits: signed networks beside a linear path."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from skconn.nn.signed_gcn import SignedGCN
+
+
+class ChannelNetwork(nn.Module):
+    """A signed GCN on the sum of the edge channels or, with `compress`, on a learned blend of them.
+
+    The blend's rows are then the node features too, as in section 2.4 of the affinity paper.
+    """
+
+    mean_graph: Tensor
+
+    def __init__(self, gcn: SignedGCN, n_channels: int, n_regions: int, compress: bool) -> None:
+        super().__init__()
+        self.gcn = gcn
+        self.n_edge_channels = max(n_channels - 1, 1)
+        self.blend = nn.Linear(self.n_edge_channels, 1, bias=False) if compress else None
+        self.register_buffer("mean_graph", torch.zeros(n_channels, n_regions, n_regions))
+
+    def embed(self, *channels: Tensor) -> Tensor:
+        """Return the embedding of each graph.
+
+        In the node features the identity replaces the cohort's mean, which would drown what sets a scan apart.
+        """
+        edges = channels[: self.n_edge_channels]
+        if self.blend is None:
+            adjacency, nodes, mean = sum(edges[1:], edges[0]), channels[-1], self.mean_graph[-1]
+        else:
+            adjacency = nodes = torch.tensordot(self.blend.weight[0], torch.stack(edges), dims=1)
+            mean = torch.tensordot(self.blend.weight[0], self.mean_graph[: len(edges)], dims=1)
+        return self.gcn.embed(adjacency, nodes + (torch.eye(len(mean), device=mean.device) - mean))
+
+    def forward(self, *channels: Tensor) -> Tensor:
+        return self.gcn.head(self.embed(*channels))
+
+
+class GraphClassifier(nn.Module):
+    """A linear map of all channels, plus the weighted mean of any networks."""
+
+    coef: Tensor
+    intercept: Tensor
+    network_weight: Tensor
+    mean_graph: Tensor
+
+    def __init__(self, networks: Iterable[ChannelNetwork], n_classes: int, n_channels: int, n_regions: int) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(networks)
+        self.register_buffer("coef", torch.zeros(n_classes, n_channels, n_regions, n_regions))
+        self.register_buffer("intercept", torch.zeros(n_classes))
+        self.register_buffer("network_weight", torch.zeros(()))
+        self.register_buffer("mean_graph", torch.zeros(n_channels, n_regions, n_regions))
+
+    def logits_and_embeddings(self, *channels: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Return the logits, and each network's embeddings."""
+        logits = self.intercept
+        for channel, coef in zip(channels, self.coef.unbind(1), strict=True):
+            logits = torch.addmm(logits, channel.flatten(1), coef.flatten(1).T)
+        embeddings = [network.embed(*channels) for network in self.networks]
+        for network, embedding in zip(self.networks, embeddings, strict=True):
+            logits = logits + self.network_weight / len(self.networks) * network.gcn.head(embedding)
+        return logits, embeddings
+
+    def forward(self, *channels: Tensor) -> Tensor:
+        return self.logits_and_embeddings(*channels)[0]
