@@ -1,1 +1,2 @@
+from .abide import fetch_abide as fetch_abide
 from .cohort import make_cohort as make_cohort
