@@ -1,0 +1,121 @@
+"""One scan's weights on a known structure: a ridge regression for each region."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skconn.svar._jit import compiled
+from skconn.svar.moments import Moments
+
+R = [1.0]
+_MIN_VARIANCE = 1e-4
+
+
+class Families(NamedTuple):
+    """One scan's sparse solution. Row j describes what drives region j."""
+
+    parents: np.ndarray  # (n_regions, width) int32 columns in rising order, then -1
+    weights: np.ndarray  # (n_regions, width), zero where padded
+    noise_variances: np.ndarray  # (n_regions,), zero for a dead region
+    n_frames: int
+    converged: bool
+
+    def dense(self, n_lags: int) -> np.ndarray:
+        """Return weights of shape (1 + n_lags, n_regions, n_regions), where ``[k, i, j]`` is i, k frames ago, on j."""
+        n_regions = len(self.parents)
+        weights = np.zeros(((n_lags + 1) * n_regions + 1, n_regions))  # the last row takes the padding
+        weights[self.parents, np.arange(n_regions)[:, np.newaxis]] = self.weights
+        return weights[:-1].reshape(-1, n_regions, n_regions)
+
+
+def complete_parents(parents: np.ndarray, n_lags: int, along_edges: bool) -> np.ndarray:
+    """Add each region's own past to its parents, and sort them.
+
+    With `along_edges`, add the previous frame of both its contemporaneous parents and children, so that a scan can show
+    which of two linked regions leads, even where the cohort as a whole does not.
+    """
+    n_regions = len(parents)
+    regions = np.arange(n_regions)
+    drives = np.zeros((n_regions, (n_lags + 1) * n_regions + 1), bool)
+    drives[regions[:, np.newaxis], parents] = True
+    drives[regions[:, np.newaxis], regions[:, np.newaxis] + n_regions * np.arange(1, n_lags + 1)] = True
+    if along_edges and n_lags:
+        drives[:, n_regions : 2 * n_regions] |= drives[:, :n_regions] | drives[:, :n_regions].T
+    return padded_parents(drives[:, :-1])
+
+
+def padded_parents(drives: np.ndarray) -> np.ndarray:
+    """Turn a mask of shape (n_regions, n_columns) into rows of columns, padded with -1."""
+    counts = np.count_nonzero(drives, axis=1)
+    parents = np.full((len(drives), max(counts.max(), 1)), -1, np.int32)
+    parents[np.arange(parents.shape[1]) < counts[:, np.newaxis]] = np.flatnonzero(drives) % drives.shape[1]
+    return parents
+
+
+def solve_families(moments: Moments, parents: np.ndarray, converged: bool) -> Families:
+    """Return the weights that minimise each region's residual variance under `family_moments`."""
+    weights, noise_variances = _solve(moments.covariance, parents, _ridges(moments, parents))
+    return Families(parents, weights, noise_variances, moments.n_frames, converged)
+
+
+def family_moments(moments: Moments, parents: np.ndarray) -> np.ndarray:
+    """Return each region's shrunk covariance with its parents, of shape (n_regions, 1 + width, 1 + width).
+
+    The region comes first. Padding has unit variance and no covariance, so its best weight is zero.
+    """
+    return _gather_all(moments.covariance, parents, _ridges(moments, parents))
+
+
+def _ridges(moments: Moments, parents: np.ndarray) -> np.ndarray:
+    """Return what to add to the parents' variances: more for many parents, and less for many frames."""
+    return R[0] * np.count_nonzero(parents >= 0, axis=1) / moments.n_effective + _MIN_VARIANCE
+
+
+@compiled
+def _gather(covariance: np.ndarray, region: int, parents: np.ndarray, ridge: float, out: np.ndarray) -> int:
+    """Write one family's shrunk covariance into the corner of `out`, and return its number of parents."""
+    count = 0
+    while count < len(parents) and parents[count] >= 0:
+        count += 1
+    out[0, 0] = max(covariance[region, region], _MIN_VARIANCE)
+    for row in range(count):
+        out[0, row + 1] = out[row + 1, 0] = covariance[region, parents[row]]
+        for column in range(row):
+            out[row + 1, column + 1] = out[column + 1, row + 1] = covariance[parents[row], parents[column]]
+        out[row + 1, row + 1] = covariance[parents[row], parents[row]] + ridge
+    return count
+
+
+@compiled
+def _gather_all(covariance: np.ndarray, parents: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+    n_regions, width = parents.shape
+    families = np.zeros((n_regions, width + 1, width + 1), np.float32)
+    for region in range(n_regions):
+        count = _gather(covariance, region, parents[region], ridges[region], families[region])
+        for slot in range(count + 1, width + 1):
+            families[region, slot, slot] = 1
+    return families
+
+
+@compiled
+def _solve(covariance: np.ndarray, parents: np.ndarray, ridges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n_regions, width = parents.shape
+    weights, noise_variances = np.zeros((n_regions, width)), np.zeros(n_regions)
+    family = np.empty((width + 1, width + 1))
+    for region in range(n_regions):
+        if covariance[region, region] == 0:
+            continue
+        count = _gather(covariance, region, parents[region], ridges[region], family)
+        # Cholesky from the last parent up to the region itself, whose pivot is then the residual variance.
+        for row in range(count, -1, -1):
+            for column in range(count, row - 1, -1):
+                total = family[row, column]
+                for done in range(np.uint64(column + 1), np.uint64(count + 1)):
+                    total -= family[row, done] * family[column, done]
+                family[row, column] = total / family[column, column] if column > row else np.sqrt(max(total, 1e-12))
+        noise_variances[region] = family[0, 0] ** 2
+        for slot in range(count):
+            weights[region, slot] = family[0, slot + 1] / family[slot + 1, slot + 1]
+            for later in range(np.uint64(slot + 2), np.uint64(count + 1)):
+                family[0, later] -= weights[region, slot] * family[slot + 1, later]
+    return weights, noise_variances

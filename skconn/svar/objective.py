@@ -1,0 +1,46 @@
+"""The objective of Yu et al. (Eq. 8-13) in torch, for dense weights and for families inside a known order.
+
+Every function returns one value a scan, over any leading batch axes.
+"""
+
+import torch
+from torch import Tensor
+
+
+def residual_variances(weights: Tensor, covariance: Tensor) -> Tensor:
+    """Return each region's residual variance, for `weights` (n_columns, n_regions) and a lagged `covariance`."""
+    filters = torch.eye(*weights.shape[-2:], dtype=weights.dtype, device=weights.device) - weights
+    return (filters * (covariance @ filters)).sum(-2)
+
+
+def family_residual_variances(weights: Tensor, moments: Tensor) -> Tensor:
+    """Return the same, for `weights` (n_regions, width) and family `moments` (n_regions, 1 + width, 1 + width)."""
+    filters = torch.nn.functional.pad(-weights, (1, 0), value=1.0)
+    return (filters * (filters.unsqueeze(-2) @ moments).squeeze(-2)).sum(-1)
+
+
+def gaussian_loss(variances: Tensor) -> Tensor:
+    """Return the negative log-likelihood of a frame under an acyclic graph, less constants: Eq. 11, negated."""
+    return 0.5 * variances.log().sum(-1)
+
+
+def family_objective(weights: Tensor, moments: Tensor) -> Tensor:
+    """Return the objective on a fixed acyclic structure, where the determinant is 1 and the cycle penalty 0.
+
+    The structure's sparsity stands in for the L1 term, so `solve_families` gives the exact minimum.
+    """
+    return gaussian_loss(family_residual_variances(weights, moments))
+
+
+def cyclicity(dag: Tensor) -> Tensor:
+    """Return ``tr(exp(A * A)) - n_regions`` (Eq. 13), which is zero only without cycles."""
+    return torch.linalg.matrix_exp(dag * dag).diagonal(dim1=-2, dim2=-1).sum(-1) - dag.shape[-1]
+
+
+def dense_objective(weights: Tensor, covariance: Tensor, l1: Tensor | float, cycle_weight: float) -> Tensor:
+    """Return Eq. 8-13, for `weights` that stack the contemporaneous matrix on the lagged ones."""
+    n_regions = weights.shape[-1]
+    dag = weights[..., :n_regions, :]
+    log_determinant = torch.linalg.slogdet(torch.eye(n_regions, dtype=dag.dtype, device=dag.device) - dag).logabsdet
+    likelihood = gaussian_loss(residual_variances(weights, covariance)) - log_determinant
+    return likelihood + l1 * weights.abs().sum((-2, -1)) + cycle_weight * cyclicity(dag)

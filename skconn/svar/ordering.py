@@ -1,0 +1,182 @@
+"""Search over the orders of regions: each region in turn moves to its best place among its candidate parents."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skconn.svar._jit import compiled
+from skconn.svar.selection import BARRED, Workspace, select_parents
+
+# A region and its candidates fill one bit mask, and one round of a vectorised loop.
+N_SLOTS = 32
+_MEMO_SIZE = 256
+_MAX_SWEEPS = 50
+_TOLERANCE = 1e-5
+
+
+class Neighbourhoods(NamedTuple):
+    """Each region's small selection problem, with the answers found so far. Sets of slots are bit masks."""
+
+    columns: np.ndarray  # (region, slot): the region itself, then its candidates, then -1
+    mirror: np.ndarray  # (region, slot): the region's slot among that candidate's candidates; -1 for a lag
+    covariances: np.ndarray  # (region, pool, slot, slot)
+    odds: np.ndarray  # (region, slot)
+    memo_sets: np.ndarray  # (region, entry, 2): the slots allowed, and those chosen
+    memo_scores: np.ndarray  # (region, entry)
+    memo_size: np.ndarray  # (region,)
+
+
+@compiled
+def make_neighbourhoods(
+    covariances: np.ndarray, wishes: np.ndarray, order: np.ndarray, odds: np.ndarray
+) -> Neighbourhoods:
+    """Grant the regions' wishes for candidates, rank by rank, while slots last. Contemporaneous ones are mutual."""
+    n_regions, n_pools = len(order), len(covariances)
+    columns = np.full((n_regions, N_SLOTS), -1, np.int32)
+    mirror = np.full((n_regions, N_SLOTS), -1, np.int32)
+    used = np.ones(n_regions, np.int32)
+    for region in order:
+        columns[region, 0] = region
+    for rank in range(wishes.shape[1]):
+        for region in order:
+            wish = wishes[region, rank]
+            refused = wish < 0 or used[region] == N_SLOTS or (wish < n_regions and used[wish] == N_SLOTS)
+            for slot in range(used[region]):
+                refused |= columns[region, slot] == wish
+            if refused:
+                continue
+            if wish < n_regions:
+                mirror[region, used[region]], mirror[wish, used[wish]] = used[wish], used[region]
+                columns[wish, used[wish]] = region
+                used[wish] += 1
+            columns[region, used[region]] = wish
+            used[region] += 1
+
+    local = np.zeros((n_regions, n_pools, N_SLOTS, N_SLOTS), np.float32)
+    local_odds = np.full((n_regions, N_SLOTS), BARRED, np.float32)
+    for region in range(n_regions):
+        for slot in range(used[region]):
+            local_odds[region, slot] = odds[columns[region, slot]]
+            for pool in range(n_pools):
+                for other in range(slot + 1):
+                    value = covariances[pool, columns[region, slot], columns[region, other]]
+                    local[region, pool, slot, other] = local[region, pool, other, slot] = value
+    memo_sets = np.empty((n_regions, _MEMO_SIZE, 2), np.int64)
+    memo_scores = np.empty((n_regions, _MEMO_SIZE))
+    return Neighbourhoods(columns, mirror, local, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64))
+
+
+@compiled
+def improve_order(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, slack: float, work: Workspace) -> bool:
+    """Reorder in place until no single move lowers the score, and return whether that point was reached.
+
+    The score falls by ``lead[i, j]``, which is antisymmetric, when i passes from after its candidate j to before it.
+    """
+    position = np.empty_like(order)
+    for place, region in enumerate(order):
+        position[region] = place
+    allowed = np.empty(len(order), np.int64)
+    for region in order:
+        allowed[region] = _allowed_slots(region, position, hoods)
+    slots = np.empty(N_SLOTS, np.int64)
+    for _ in range(_MAX_SWEEPS):
+        moved = False
+        for region in order.copy():
+            n_neighbours = _sort_neighbours(region, position, hoods, slots)
+            place = _best_place(region, slots[:n_neighbours], position, allowed, hoods, lead, slack, work)
+            if place != position[region]:
+                moved = True
+                _move(region, place, order, position)
+                allowed[region] = _allowed_slots(region, position, hoods)
+                for slot in slots[:n_neighbours]:
+                    neighbour = hoods.columns[region, slot]
+                    allowed[neighbour] = _allowed_slots(neighbour, position, hoods)
+        if not moved:
+            return True
+    return False
+
+
+@compiled
+def _best_place(
+    region: int,
+    slots: np.ndarray,
+    position: np.ndarray,
+    allowed: np.ndarray,
+    hoods: Neighbourhoods,
+    lead: np.ndarray,
+    slack: float,
+    work: Workspace,
+) -> int:
+    """Walk a region from behind its last neighbour to before its first, and return the position that scores best."""
+    own = allowed[region]
+    for slot in slots:
+        own |= 1 << slot
+    others = 0.0
+    best = current = _score(region, own, hoods, slack, work)
+    best_place = position[hoods.columns[region, slots[0]]] if len(slots) else position[region]
+    for slot in slots:
+        neighbour, bit = hoods.columns[region, slot], 1 << hoods.mirror[region, slot]
+        own &= ~(1 << slot)
+        others += _score(neighbour, allowed[neighbour] | bit, hoods, slack, work) - lead[region, neighbour]
+        others -= _score(neighbour, allowed[neighbour] & ~bit, hoods, slack, work)
+        score = others + _score(region, own, hoods, slack, work)
+        if own == allowed[region]:
+            current = score
+        if score < best - _TOLERANCE:
+            best, best_place = score, position[neighbour] - (position[neighbour] > position[region])
+    return best_place if best < current - _TOLERANCE else position[region]
+
+
+@compiled
+def _score(region: int, allowed: int, hoods: Neighbourhoods, slack: float, work: Workspace) -> float:
+    """Return a region's best score with parents from the allowed slots.
+
+    An earlier answer stands if it had at least these slots to choose from, and chose none but these.
+    """
+    sets, size = hoods.memo_sets, hoods.memo_size[region]
+    for entry in range(size):
+        if not (allowed & ~sets[region, entry, 0]) | (sets[region, entry, 1] & ~allowed):
+            return hoods.memo_scores[region, entry]
+    for slot in range(N_SLOTS):
+        work.odds[slot] = hoods.odds[region, slot] if allowed >> slot & 1 else BARRED
+    score, n_parents, _ = select_parents(hoods.covariances[region], np.int64(0), slack, work)
+    if size < _MEMO_SIZE:
+        chosen = 0
+        for step in range(n_parents):
+            chosen |= 1 << work.chosen[step]
+        sets[region, size, 0], sets[region, size, 1], hoods.memo_scores[region, size] = allowed, chosen, score
+        hoods.memo_size[region] += 1
+    return score
+
+
+@compiled
+def _allowed_slots(region: int, position: np.ndarray, hoods: Neighbourhoods) -> int:
+    allowed = 0
+    for slot in range(N_SLOTS):
+        if hoods.mirror[region, slot] < 0 or position[hoods.columns[region, slot]] < position[region]:
+            allowed |= 1 << slot
+    return allowed
+
+
+@compiled
+def _sort_neighbours(region: int, position: np.ndarray, hoods: Neighbourhoods, slots: np.ndarray) -> int:
+    """Write the slots of a region's contemporaneous candidates, last in the order first, and return their number."""
+    columns, count = hoods.columns, 0
+    for slot in range(N_SLOTS):
+        if hoods.mirror[region, slot] >= 0:
+            index = count
+            while index and position[columns[region, slots[index - 1]]] < position[columns[region, slot]]:
+                slots[index] = slots[index - 1]
+                index -= 1
+            slots[index] = slot
+            count += 1
+    return count
+
+
+@compiled
+def _move(region: int, place: int, order: np.ndarray, position: np.ndarray) -> None:
+    step = 1 if place > position[region] else -1
+    for index in range(position[region], place, step):
+        order[index] = order[index + step]
+        position[order[index]] = index
+    order[place], position[region] = region, place

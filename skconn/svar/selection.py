@@ -1,0 +1,178 @@
+"""Stepwise selection of one region's parents, from the covariances of one or more pools of scans.
+
+A family's score, to be minimised, is the sum over pools of its log residual variance, plus a price for each parent.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skconn.svar._jit import compiled
+
+BARRED = np.float32(1e37)
+_ONE = np.float32(1)
+_MIN_VARIANCE = np.float32(1e-6)
+# Keeps a product over 16 pools within float32. It affects which column is tried next, never a score.
+_MIN_RATIO = np.float32(5e-3)
+
+
+class Workspace(NamedTuple):
+    """Scratch arrays, allocated once for thousands of selections."""
+
+    factor: np.ndarray  # (pool, step, column): rows of the Cholesky factor
+    inverse: np.ndarray  # (pool, step, step): the inverse of the factor's chosen columns
+    variance: np.ndarray  # (pool, column): what the chosen columns leave of each column's variance
+    cross: np.ndarray  # (pool, column): and of its covariance with the target
+    residual: np.ndarray  # (pool,): and of the target's variance
+    ratio: np.ndarray  # (column,)
+    ratio_bits: np.ndarray  # the same memory as integers
+    odds: np.ndarray  # (column,): exp(price), or BARRED. The caller fills it; selection overwrites it.
+    chosen: np.ndarray  # (step,)
+    chosen_odds: np.ndarray  # (step,)
+
+
+def make_workspace(n_pools: int, n_columns: int, max_parents: int) -> Workspace:
+    """Return scratch arrays for `select_parents`."""
+    ratio = np.empty(n_columns, np.float32)
+    return Workspace(
+        factor=np.empty((n_pools, max_parents, n_columns), np.float32),
+        inverse=np.empty((n_pools, max_parents, max_parents)),
+        variance=np.empty((n_pools, n_columns), np.float32),
+        cross=np.empty((n_pools, n_columns), np.float32),
+        residual=np.empty(n_pools),
+        ratio=ratio,
+        ratio_bits=ratio.view(np.int32),
+        odds=np.empty(n_columns, np.float32),
+        chosen=np.empty(max_parents, np.int32),
+        chosen_odds=np.empty(max_parents),
+    )
+
+
+@compiled
+def select_parents(covariances: np.ndarray, target: int, slack: float, work: Workspace) -> tuple[float, int, int]:
+    """Add parents while the best worsens the score by less than ``log(slack)``, then drop those that don't pay.
+
+    The slack lets in parents that help only together. Returns the score, the number of parents and the number of
+    columns tried; ``work.chosen`` lists the parents, then the dropped columns.
+    """
+    for pool in range(len(covariances)):
+        work.residual[pool] = covariances[pool, target, target]
+        for column in range(covariances.shape[1]):
+            work.variance[pool, column] = covariances[pool, column, column]
+        for column in range(covariances.shape[1]):
+            work.cross[pool, column] = covariances[pool, target, column]
+    work.odds[target] = BARRED
+
+    n_tried = 0
+    while n_tried < len(work.chosen):
+        best = _best_addition(work)
+        if work.ratio[best] >= slack or work.odds[best] == BARRED:
+            break
+        _add(covariances, best, n_tried, work)
+        n_tried += 1
+    n_parents = n_tried
+    while _drop_worst(target, n_parents, n_tried, work):
+        n_parents -= 1
+
+    product = 1.0
+    for pool in range(len(covariances)):
+        product *= work.residual[pool]
+    for step in range(n_parents):
+        product *= work.chosen_odds[step]
+    return np.log(product), n_parents, n_tried
+
+
+@compiled
+def _best_addition(work: Workspace) -> int:
+    """Fill ``work.ratio`` with exp(change of score) on adding each column, and return the lowest's index."""
+    ratio, bits, variance, cross = work.ratio, work.ratio_bits, work.variance, work.cross
+    for column in range(len(ratio)):
+        ratio[column] = work.odds[column]
+    for pool in range(len(variance)):
+        residual = np.float32(work.residual[pool])
+        for column in range(len(ratio)):
+            explained = cross[pool, column] ** 2 / (max(variance[pool, column], _MIN_VARIANCE) * residual)
+            ratio[column] *= max(_ONE - explained, _MIN_RATIO)
+    # Positive floats sort as their bits do, and only the integer minimum vectorises.
+    lowest = bits[0]
+    for column in range(len(bits)):
+        lowest = min(lowest, bits[column])
+    best = 0
+    while bits[best] != lowest:
+        best += 1
+    return best
+
+
+@compiled
+def _add(covariances: np.ndarray, pivot: int, step: int, work: Workspace) -> None:
+    """Extend the Cholesky factor and its inverse by one column."""
+    factor, inverse, variance, cross, row = work.factor, work.inverse, work.variance, work.cross, work.ratio
+    work.chosen[step], work.chosen_odds[step] = pivot, work.odds[pivot]
+    work.odds[pivot] = BARRED
+    for pool in range(len(covariances)):
+        scale = _ONE / np.sqrt(max(variance[pool, pivot], _MIN_VARIANCE))
+        loading = cross[pool, pivot] * scale
+        for column in range(len(row)):
+            row[column] = covariances[pool, pivot, column]
+        for earlier in range(step):
+            overlap = factor[pool, earlier, pivot]
+            for column in range(len(row)):
+                row[column] -= overlap * factor[pool, earlier, column]
+            total = 0.0
+            for between in range(earlier, step):
+                total += factor[pool, between, pivot] * inverse[pool, earlier, between]
+            inverse[pool, earlier, step] = -total * scale
+            inverse[pool, step, earlier] = 0
+        inverse[pool, step, step] = scale
+        for column in range(len(row)):
+            value = row[column] * scale
+            factor[pool, step, column] = value
+            variance[pool, column] -= value * value
+            cross[pool, column] -= value * loading
+        work.residual[pool] = max(work.residual[pool] - loading * loading, _MIN_VARIANCE)
+
+
+@compiled
+def _drop_worst(target: int, n_parents: int, n_steps: int, work: Workspace) -> bool:
+    """Drop the parent whose loss lowers the score most, if any does, and move it behind the others."""
+    inverse = work.inverse
+    worst, lowest = -1, 1.0
+    for parent in range(n_parents):
+        ratio = 1 / work.chosen_odds[parent]
+        for pool in range(len(inverse)):
+            ratio *= 1 + _variance_explained(pool, parent, target, n_steps, work) / work.residual[pool]
+        if ratio < lowest:
+            worst, lowest = parent, ratio
+    if worst < 0:
+        return False
+
+    last = n_parents - 1
+    work.chosen[worst], work.chosen[last] = work.chosen[last], work.chosen[worst]
+    work.chosen_odds[worst] = work.chosen_odds[last]
+    for pool in range(len(inverse)):
+        work.residual[pool] += _variance_explained(pool, worst, target, n_steps, work)
+        norm = 0.0
+        for step in range(n_steps):
+            inverse[pool, worst, step], inverse[pool, last, step] = (
+                inverse[pool, last, step],
+                inverse[pool, worst, step],
+            )
+            norm += inverse[pool, last, step] ** 2
+        # The rows' inner products are the parents' precision matrix, so a projection takes one parent out of it.
+        for parent in range(last):
+            overlap = 0.0
+            for step in range(n_steps):
+                overlap += inverse[pool, parent, step] * inverse[pool, last, step]
+            for step in range(n_steps):
+                inverse[pool, parent, step] -= overlap / norm * inverse[pool, last, step]
+    return True
+
+
+@compiled
+def _variance_explained(pool: int, parent: int, target: int, n_steps: int, work: Workspace) -> float:
+    """Return how much of the target's variance this parent explains, and the other parents do not."""
+    weight = precision = 0.0
+    for step in range(n_steps):
+        weight += work.inverse[pool, parent, step] * work.factor[pool, step, target]
+        precision += work.inverse[pool, parent, step] ** 2
+    return weight * weight / precision
