@@ -1,0 +1,126 @@
+"""Signals in text files: turning rows into numbers, and leaving out the columns that are no regions."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from skconn.io.files import filled_width, is_number, is_text, name_key, read_lines, to_number
+from skconn.io.text_layout import MIN_RISING, Rows, find_layout
+from skconn.scans import Scan
+
+_INDEX_NAME = re.compile(
+    r"[\W_]*(index|unnamed: \d+|frames?|volumes?|time ?(points?|[(_]s\w*\)?)?|file|sub-brick|(subject|participant)(_id)?)",
+    re.IGNORECASE,
+)
+_ROW_LABEL = re.compile(r"[^\W\d]|[:\[]")
+
+
+def read_text_scan(path: Path, transpose: bool) -> Scan:
+    """Read a delimited table of signals."""
+    lines = read_lines(path)
+    rows, header = find_layout(lines)
+    if len(lines) in rows:
+        _check_last_value(rows)
+    row_labels = list(_leading_labels(rows, header))
+    if row_labels:
+        rows = {number: cells[len(row_labels) :] for number, cells in rows.items()}
+        header = header and header[len(row_labels) :]
+    values = _to_numbers(rows)
+    kept = _signal_columns(values, header)
+    if len(kept) < values.shape[1]:
+        values, header = values.take(kept, axis=1), header and [header[column] for column in kept]
+    if transpose:
+        return Scan(values.T.copy(), region_names=row_labels[-1] if row_labels else None)
+    for labels in row_labels:
+        _check_labels_name_frames(labels)
+    return Scan(values, region_names=header)
+
+
+def _check_last_value(rows: Rows) -> None:
+    """Without a final line end, a last value with fewer decimals than all the others was cut short."""
+    number, last = next(reversed(rows.items()))
+    others = [cells[-1] for cells in rows.values()][:-1] + last[1:-1]
+    decimals = {_count_decimals(cell) for cell in others if is_number(cell)}
+    # Writers that drop trailing zeros vary in length, and then one decimal fewer may be chance.
+    fewest = min(decimals, default=0) - (len(decimals) > 1)
+    complete = last[-1].strip().isalpha() or "/" in last[-1] or filled_width(last) < len(last) - 1
+    if len(others) >= MIN_RISING and not complete and is_number(others[0]) and _count_decimals(last[-1]) < fewest:
+        raise ValueError(
+            f"line {number} ends in {last[-1].strip()!r} with no line end, so the file looks truncated. "
+            "Write it again, or add the line end if that value is whole."
+        )
+
+
+def _count_decimals(cell: str) -> int:
+    return len(cell.strip().replace(",", ".").partition(".")[2])
+
+
+def _leading_labels(rows: Rows, header: list[str] | None) -> Iterator[list[str]]:
+    """Yield the columns of text before the numbers. One word all the way down may instead mean 'missing'."""
+    for column in range(len(next(iter(rows.values()))) - 1):
+        if not all(is_text(cells[column]) and _ROW_LABEL.search(cells[column]) for cells in rows.values()):
+            return
+        labels = [cells[column].strip() for cells in rows.values()]
+        if len(set(labels)) == 1 and not (header and _INDEX_NAME.fullmatch(header[column])):
+            return
+        yield labels
+
+
+def _check_labels_name_frames(labels: list[str]) -> None:
+    stems = {re.sub(r"\d", "", name_key(label)) for label in labels}
+    if len(stems) > 2 or stems & {"roi", "region", "parcel"}:
+        raise ValueError(
+            f"its rows are named like regions ({labels[0]!r}, {labels[-1]!r}), so it looks stored regions by frames. "
+            "If so, pass transpose=True; if not, remove that column."
+        )
+
+
+def _to_numbers(rows: Rows) -> np.ndarray:
+    # pandas pays a price for each column, so it gets all cells as one.
+    column = "\n".join(map("\n".join, rows.values())) + "\n"
+    if "," in column and "." in column:
+        _refuse_first(rows, "which has a comma while other values have a point", lambda cell: "," in cell)
+    source = io.BytesIO(column.replace(",", ".").encode())
+    try:
+        frame = pd.read_csv(source, names=[0], dtype=float, skip_blank_lines=False, skipinitialspace=True)
+        return frame.to_numpy(copy=True).reshape(len(rows), -1)
+    except ValueError:
+        _refuse_first(rows, "which is not a number", is_text)
+        return np.array([[to_number(cell) for cell in cells] for cells in rows.values()])
+
+
+def _refuse_first(rows: Rows, reason: str, is_wrong: Callable[[str], bool]) -> None:
+    for number, cells in rows.items():
+        for cell in filter(is_wrong, cells):
+            raise ValueError(
+                f"line {number} has {cell.strip()[:40]!r}, {reason}. "
+                "Write numbers without units or thousands separators, and n/a for a missing one."
+            )
+
+
+def _signal_columns(values: np.ndarray, header: list[str] | None) -> list[int]:
+    """Return the columns that neither count frames nor are unnamed padding."""
+    columns = list(range(values.shape[1]))
+    while len(columns) > 1 and _counts_frames(values[:, columns[0]]) and not _counts_frames(values[:, -1]):
+        del columns[0]
+    if header is None:
+        return columns
+    for column in (column for column in columns if not header[column]):
+        unnamed = values[:, column]
+        if not np.isnan(unnamed).all() and not (column == 0 and (np.diff(unnamed) > 0).all()):
+            raise ValueError(f"the header has no name for column {column + 1}, which is no index. Name each column.")
+    return [column for column in columns if header[column] and not _INDEX_NAME.fullmatch(header[column])]
+
+
+def _counts_frames(column: np.ndarray) -> bool:
+    """Tell an index, or a column of times, from a signal. An index has gaps where frames were dropped."""
+    steps = column[1:] - column[:-1]
+    if len(column) < 3 or not steps.min() > 0:
+        return False
+    if len(column) < MIN_RISING:
+        return column[0] in (0, 1) and steps.min() == steps.max() == 1
+    return steps.max() < 1.2 * steps.min() or bool((column == column.round()).all())
