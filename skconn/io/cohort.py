@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 
 from skconn._parallel import progress
 from skconn.io.consistency import check_frames_are_rows, check_same_regions
-from skconn.io.names import check_one_atlas, find_scan_files, match_id, subject_names
+from skconn.io.names import check_one_atlas, find_scan_files, match_ids, subject_names
 from skconn.io.participants import Participant, read_participants
 from skconn.io.reading import read_scan
 
@@ -109,7 +109,7 @@ def _match(
     names: dict[Path, str], table: dict[tuple[str, ...], Participant], label: str | None, cohort: Bunch
 ) -> dict[Path, Participant]:
     """Return each file's participant, and record in `cohort` what is left out."""
-    keys = {path: match_id(name, table) for path, name in names.items()}
+    keys = dict(zip(names, match_ids(list(names.values()), table), strict=True))
     owners = {path: table[key] for path, key in keys.items() if key is not None}
     if not owners:
         raise ValueError(

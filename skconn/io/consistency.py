@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from sklearn.preprocessing import normalize
 
 from skconn.scans import MIN_FRAMES, Scan
 from skconn.signals import live_regions
@@ -27,7 +28,7 @@ def check_same_regions(scans: dict[Path, Scan], transposed: bool) -> None:
         (names, path), (others, other_path) = list(by_names.items())[:2]
         name, other = next(pair for pair in zip(names, others, strict=True) if pair[0] != pair[1])
         raise ValueError(
-            f"{path} has region {name!r} where {other_path} has {other!r}. Use one atlas, with its regions in one order."
+            f"{path} has region {name!r} where {other_path} has {other!r}. Use one atlas and one order of regions."
         )
 
 
@@ -54,11 +55,16 @@ def _has_worded_names(scan: Scan) -> bool:
 
 
 def _smoothness_gap(signals: np.ndarray) -> float:
-    """Return the correlation of neighbouring columns less that of neighbouring rows, free of levels and global signal."""
+    """Compare columns with rows in smoothness, without the regions' levels and the global signal."""
     values = signals[np.ix_(live_regions(signals.T), live_regions(signals))].astype(float)
     if min(values.shape) < MIN_FRAMES or not np.isfinite(values).all():
         return 0.0
     values -= values.mean(axis=0)
     values -= values.mean(axis=1, keepdims=True)
-    across, down = np.vdot(values[:, 1:], values[:, :-1]), np.vdot(values[1:], values[:-1])
-    return (across - down) / (np.vdot(values, values) or 1)
+    return _smoothness(values.T) - _smoothness(values)
+
+
+def _smoothness(rows: np.ndarray) -> float:
+    """Return a low quantile of neighbours' correlations: nearly all frames are like the next, but only some regions."""
+    unit = normalize(rows)
+    return max(np.quantile(np.vecdot(unit[1:], unit[:-1]), 0.2), 0)

@@ -68,14 +68,6 @@ def is_text(cell: str) -> bool:
     return not is_number(cell) and cell.strip().lower() not in MISSING
 
 
-def filled_width(cells: list[str]) -> int:
-    """Count a row's cells, without the blank ones at its end."""
-    width = len(cells)
-    while width and not cells[width - 1].strip():
-        width -= 1
-    return width
-
-
 def name_key(name: str) -> str:
     """Return a column's name without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())

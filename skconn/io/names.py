@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Container, Iterable, Iterator
+from itertools import combinations
 from pathlib import Path
 
 from skconn.io.reading import SUFFIXES, split_suffix
@@ -16,10 +17,10 @@ def _words(pattern: str) -> re.Pattern[str]:
 _SERIES = re.compile(r"time_?series|ptseries|^ROISignals_|^ROI_Subject|_TCs\.|^dr_stage1_", re.IGNORECASE)
 _NOT_SERIES = _words(r"confounds|regressors|participants|phenotypic|readme|license|changes|sessions|desc-motion")
 _BIDS_SUBJECT = _words(r"sub-[a-z\d]+")
-_RUN = _words(r"(?:ses|run|task|acq|dir|echo)-[a-z\d]+|(?:session|ses|run|rest|visit|condition)_?\d{1,3}")
+_RUN = _words(r"(?:ses|run|task|acq|dir|echo)-[a-z\d]+|(?:session|ses|run|visit)_?\d\d?|rest_?\d|condition\d+")
 _ATLAS = _words(
-    r"(?:atlas|seg|desc|feature|space|stat)-[a-z\d]+|rois_[a-z]+\d*"
-    r"|(?:aal|cc|craddock|dosenbach|difumo|glasser|gordon|power|schaefer|shen|yeo)_?\d{1,4}|aal|ho|msdl"
+    r"(?:atlas|seg|desc|feature|space|stat)-[a-z\d]+|rois_(?:ez|tt)|aal\d*|ho|msdl|cc[24]00|yeo1?7"
+    r"|(?:craddock|dosenbach|difumo|glasser|gordon|power|schaefer|shen)\d{2,4}"
 )
 _ID_PREFIXES = {"sub", "subj", "subject", "participant"}
 
@@ -31,22 +32,15 @@ def find_scan_files(source: str | Path | Iterable[str | Path], table: Path | Non
     root = Path(source).expanduser()
     if root.is_file():
         return [root]
-    if root.is_dir():
-        paths = _scans_among(list(_walk(root)))
-    else:
-        matches = map(Path, glob.glob(str(root), recursive=True))  # noqa: PTH207, since Path.glob is relative only
-        paths = [path for path in matches if path.is_file()]
-    chosen: dict[tuple[Path, str], Path] = {}
-    names = {path: split_suffix(path.name) for path in paths}
-    for suffix in SUFFIXES:
-        for path in sorted(path for path in paths if names[path][1] == suffix):
-            if not _NOT_SERIES.search(path.name) and not (table and path.name == table.name and path.samefile(table)):
-                chosen.setdefault((path.parent, names[path][0]), path)
+    matches = [root] if root.is_dir() else map(Path, glob.glob(str(root), recursive=True))  # noqa: PTH207
+    found = (path for match in matches for path in (_walk(match) if match.is_dir() else [match]))
+    paths = [path for path in found if not (table and path.name == table.name and path.samefile(table))]
+    chosen = _scans_among(paths)
     if not chosen:
         raise FileNotFoundError(
             f"Found no scans at {source}. Give a folder or glob of {', '.join(SUFFIXES[:-1])} files."
         )
-    return sorted(chosen.values())
+    return chosen
 
 
 def check_one_atlas(paths: list[Path]) -> None:
@@ -77,16 +71,28 @@ def subject_names(paths: list[Path]) -> list[str]:
     return [name or path.name for name, path in zip(names, paths, strict=True)]
 
 
-def match_id(name: str, keys: Container[tuple[str, ...]]) -> tuple[str, ...] | None:
-    """Return the key of the longest id in a subject name, if there is one.
+def match_ids(names: list[str], keys: Container[tuple[str, ...]]) -> list[tuple[str, ...] | None]:
+    """Return the key of the longest id in each subject name, or None."""
+    matches = []
+    for name, number in zip(names, _subject_numbers(names), strict=True):
+        words = name.split("_")
+        spans = ["_".join(words[start:stop]) for start, stop in combinations(range(len(words) + 1), 2)]
+        candidates = sorted((span for span in spans if not span.isdigit()), key=len, reverse=True)
+        if number and not _BIDS_SUBJECT.fullmatch(name):
+            candidates.append(number)
+        matches.append(next((key for key in map(id_key, candidates) if key in keys), None))
+    return matches
 
-    A bare number counts only if it is the name's longest, so that a site or a run is not taken for a subject.
-    """
-    words = name.split("_")
-    spans = ["_".join(words[start:stop]) for start in range(len(words)) for stop in range(start + 1, len(words) + 1)]
-    numbers = [] if _BIDS_SUBJECT.fullmatch(name) else re.findall(r"\d+", name)
-    candidates = [span for span in spans if not span.isdigit()] + sorted(numbers, key=len, reverse=True)[:1]
-    return next((key for span in sorted(candidates, key=len, reverse=True) if (key := id_key(span)) in keys), None)
+
+def _subject_numbers(names: list[str]) -> list[str | None]:
+    """Of a name's numbers, the subject's has more digits and more values among files than a site's or a run's."""
+    numbers = [re.findall(r"\d+", name) for name in names]
+    places = {}
+    for count in set(map(len, numbers)) - {0}:
+        columns = zip(*(found for found in numbers if len(found) == count), strict=True)
+        scores = [len("".join(set(column))) for column in columns]
+        places[count] = scores.index(max(scores))
+    return [found[places[len(found)]] if found else None for found in numbers]
 
 
 def _walk(root: Path) -> Iterator[Path]:
@@ -97,5 +103,7 @@ def _walk(root: Path) -> Iterator[Path]:
 
 def _scans_among(paths: list[Path]) -> list[Path]:
     """Pipelines write many tables. Where some are named as time series, the others are none."""
-    readable = [path for path in paths if split_suffix(path.name)[1] in SUFFIXES and not _NOT_SERIES.search(path.name)]
-    return [path for path in readable if _SERIES.search(path.name)] or readable
+    names = {path: split_suffix(path.name) for path in paths if not _NOT_SERIES.search(path.name)}
+    readable = [path for suffix in SUFFIXES for path in names if names[path][1] == suffix]
+    series = [path for path in readable if _SERIES.search(path.name)] or readable
+    return sorted({(path.parent, names[path][0]): path for path in reversed(series)}.values())

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from skconn._extras import needs_extra
-from skconn.io.files import MISSING, check_size, filled_width, is_number, name_key, naming, read_lines, to_number
+from skconn.io.files import MISSING, check_size, is_number, name_key, naming, read_lines, to_number
 from skconn.io.names import id_key
 
 _ID_COLUMNS = (
     *("participantid", "subjectid", "subid", "subjid", "scandirid", "ptid", "srcsubjectid", "subjectkey"),
-    *("participant", "subject", "subj", "sub", "id"),
+    *("participant", "subject", "subj", "sub", "patientid", "patient", "id", "fileid"),
 )
 # ABIDE and ADHD-200 mark missing values with these numbers.
 _MISSING = MISSING | {"-", "?", "-999", "-9999", "-999.0", "-9999.0"}
@@ -72,8 +72,10 @@ def _read_sheets(table: str | Path | pd.DataFrame) -> Iterator[dict[int, list[st
     with needs_extra("io"):
         from openpyxl import load_workbook
 
-    for sheet in load_workbook(path, data_only=True).worksheets:
-        yield {line: ["" if cell is None else str(cell) for cell in row] for line, row in enumerate(sheet.values, 1)}
+    book = load_workbook(path, read_only=True, data_only=True)
+    with pd.ExcelFile(book, engine="openpyxl") as file:
+        for sheet in file.parse(sheet_name=None, header=None, dtype=object, keep_default_na=False).values():
+            yield dict(enumerate(_as_text(sheet), 1))
 
 
 def _as_text(frame: pd.DataFrame) -> list[list[str]]:
@@ -84,8 +86,12 @@ def _read_delimited(path: Path) -> dict[int, list[str]]:
     lines = read_lines(path)
     shares = {separator: np.mean([separator in line.strip() for line in lines or [""]]) for separator in "\t;,"}
     separator = max(shares, key=shares.__getitem__) if any(shares.values()) else " "
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    return {reader.line_num: cells for cells in reader}
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=True)
+    return {reader.line_num: cells for cells in reader}  # noqa: B035, since line_num moves on
+
+
+def _filled_width(cells: list[str]) -> int:
+    return max((column for column, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
 def _split_header(sheets: list[dict[int, list[str]]], wanted: list[str]) -> tuple[list[str], dict[int, list[str]]]:
@@ -93,16 +99,16 @@ def _split_header(sheets: list[dict[int, list[str]]], wanted: list[str]) -> tupl
 
     def fitness(cells: list[str]) -> tuple[int, bool, bool]:
         keys = set(map(name_key, cells))
-        return len(keys & set(map(name_key, wanted))), not keys.isdisjoint(_ID_COLUMNS), filled_width(cells) > 1
+        return len(keys & set(map(name_key, wanted))), not keys.isdisjoint(_ID_COLUMNS), _filled_width(cells) > 1
 
-    candidates = [(sheet, line) for sheet in sheets for line in list(sheet)[:50] if filled_width(sheet[line])]
+    candidates = [(sheet, line) for sheet in sheets for line in list(sheet)[:50] if _filled_width(sheet[line])]
     if not candidates:
         raise ValueError("it is empty.")
     sheet, start = max(candidates, key=lambda candidate: fitness(candidate[0][candidate[1]]))
-    header = [cell.strip() for cell in sheet[start][: filled_width(sheet[start])]]
-    rows = {line: cells for line, cells in sheet.items() if line > start and filled_width(cells)}
+    header = [cell.strip() for cell in sheet[start][: _filled_width(sheet[start])]]
+    rows = {line: cells for line, cells in sheet.items() if line > start and _filled_width(cells)}
     for line, cells in rows.items():
-        if len(cells) < len(header) or filled_width(cells) > len(sheet[start]):
+        if len(cells) < len(header) or _filled_width(cells) > len(sheet[start]):
             raise ValueError(
                 f"line {line} has {len(cells)} cells, but the header has {len(header)}. The table is truncated or "
                 "ragged: give each row a cell for each column, and quote cells that hold the separator."

@@ -3,17 +3,18 @@
 import io
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from skconn.io.files import filled_width, is_number, is_text, name_key, read_lines, to_number
+from skconn.io.files import is_number, is_text, name_key, read_lines, to_number
 from skconn.io.text_layout import MIN_RISING, Rows, find_layout
 from skconn.scans import Scan
 
 _INDEX_NAME = re.compile(
-    r"[\W_]*(index|unnamed: \d+|frames?|volumes?|time ?(points?|[(_]s\w*\)?)?|file|sub-brick|(subject|participant)(_id)?)",
+    r"index|unnamed: \d+|frames?|volumes?|time ?(points?|[(_]s\w*\)?)?|file|sub-brick|(subject|participant)(_id)?",
     re.IGNORECASE,
 )
 _ROW_LABEL = re.compile(r"[^\W\d]|[:\[]")
@@ -27,7 +28,7 @@ def read_text_scan(path: Path, transpose: bool) -> Scan:
         _check_last_value(rows)
     row_labels = list(_leading_labels(rows, header))
     if row_labels:
-        rows = {number: cells[len(row_labels) :] for number, cells in rows.items()}
+        rows = {number: row.split("\t", len(row_labels))[-1] for number, row in rows.items()}
         header = header and header[len(row_labels) :]
     values = _to_numbers(rows)
     kept = _signal_columns(values, header)
@@ -42,15 +43,15 @@ def read_text_scan(path: Path, transpose: bool) -> Scan:
 
 def _check_last_value(rows: Rows) -> None:
     """Without a final line end, a last value with fewer decimals than all the others was cut short."""
-    number, last = next(reversed(rows.items()))
-    others = [cells[-1] for cells in rows.values()][:-1] + last[1:-1]
-    decimals = {_count_decimals(cell) for cell in others if is_number(cell)}
+    *others, last = (row.rpartition("\t")[2] for row in rows.values())
+    number, row = next(reversed(rows.items()))
+    if last.strip(" +-.,0123456789eE") or row.endswith("\t\t") or not any(map(is_number, others)):
+        return
+    decimals = [_count_decimals(cell) for cell in others + row.split("\t")[1:-1] if is_number(cell)]
     # Writers that drop trailing zeros vary in length, and then one decimal fewer may be chance.
-    fewest = min(decimals, default=0) - (len(decimals) > 1)
-    complete = last[-1].strip().isalpha() or "/" in last[-1] or filled_width(last) < len(last) - 1
-    if len(others) >= MIN_RISING and not complete and is_number(others[0]) and _count_decimals(last[-1]) < fewest:
+    if len(decimals) >= MIN_RISING and _count_decimals(last) < min(decimals) - (len(set(decimals)) > 1):
         raise ValueError(
-            f"line {number} ends in {last[-1].strip()!r} with no line end, so the file looks truncated. "
+            f"line {number} ends in {last.strip()!r} with no line end, so the file looks truncated. "
             "Write it again, or add the line end if that value is whole."
         )
 
@@ -61,10 +62,11 @@ def _count_decimals(cell: str) -> int:
 
 def _leading_labels(rows: Rows, header: list[str] | None) -> Iterator[list[str]]:
     """Yield the columns of text before the numbers. One word all the way down may instead mean 'missing'."""
-    for column in range(len(next(iter(rows.values()))) - 1):
-        if not all(is_text(cells[column]) and _ROW_LABEL.search(cells[column]) for cells in rows.values()):
+    for column in range(next(iter(rows.values())).count("\t")):
+        cells = (row.split("\t", column + 1)[column].strip() for row in rows.values())
+        labels = list(takewhile(lambda cell: is_text(cell) and _ROW_LABEL.search(cell), cells))
+        if len(labels) < len(rows):
             return
-        labels = [cells[column].strip() for cells in rows.values()]
         if len(set(labels)) == 1 and not (header and _INDEX_NAME.fullmatch(header[column])):
             return
         yield labels
@@ -81,7 +83,7 @@ def _check_labels_name_frames(labels: list[str]) -> None:
 
 def _to_numbers(rows: Rows) -> np.ndarray:
     # pandas pays a price for each column, so it gets all cells as one.
-    column = "\n".join(map("\n".join, rows.values())) + "\n"
+    column = "\n".join([*rows.values(), ""]).replace("\t", "\n")
     if "," in column and "." in column:
         _refuse_first(rows, "which has a comma while other values have a point", lambda cell: "," in cell)
     source = io.BytesIO(column.replace(",", ".").encode())
@@ -90,12 +92,12 @@ def _to_numbers(rows: Rows) -> np.ndarray:
         return frame.to_numpy(copy=True).reshape(len(rows), -1)
     except ValueError:
         _refuse_first(rows, "which is not a number", is_text)
-        return np.array([[to_number(cell) for cell in cells] for cells in rows.values()])
+        return np.array([[to_number(cell) for cell in row.split("\t")] for row in rows.values()])
 
 
 def _refuse_first(rows: Rows, reason: str, is_wrong: Callable[[str], bool]) -> None:
-    for number, cells in rows.items():
-        for cell in filter(is_wrong, cells):
+    for number, row in rows.items():
+        for cell in filter(is_wrong, row.split("\t")):
             raise ValueError(
                 f"line {number} has {cell.strip()[:40]!r}, {reason}. "
                 "Write numbers without units or thousands separators, and n/a for a missing one."
