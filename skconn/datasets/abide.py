@@ -73,8 +73,9 @@ def fetch_abide(
     with needs_extra("images"):
         from nilearn.datasets import fetch_abide_pcp
 
-    if sites is not None:
-        options["SITE_ID"] = [sites] if isinstance(sites, str) else list(sites)
+    wanted = [] if sites is None else np.ravel(sites).tolist()
+    if wanted:
+        options["SITE_ID"] = wanted
     derivative = f"rois_{atlas}"
     abide = fetch_abide_pcp(
         data_dir,
@@ -85,8 +86,11 @@ def fetch_abide(
         **options,
     )
     participants = abide.phenotypic.reset_index(drop=True)
-    if participants.empty:
-        raise ValueError(f"No ABIDE subject matches {options}. Sites are named in capitals, such as 'NYU' or 'UM_1'.")
+    absent = set(wanted) - set(participants["SITE_ID"]) if n_subjects is None else set()
+    if absent or participants.empty:
+        raise ValueError(
+            f"No ABIDE subject matches {sorted(absent) or options}. Sites are named in capitals, as in 'NYU' or 'UM_1'."
+        )
     scans = [
         Scan(
             signals,

@@ -82,7 +82,7 @@ class Image:
             yield
         except (FileNotFoundError, PermissionError):
             raise
-        except (OSError, EOFError, zlib.error, ImageFileError, HeaderDataError) as error:
+        except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
             raise ValueError(f"{self.name} is truncated, damaged or not NIfTI. Copy it again. ({error})") from error
 
 
