@@ -1,0 +1,27 @@
+"""``skconn predict``."""
+
+from argparse import Namespace
+
+import pandas as pd
+from sklearn.base import is_classifier
+
+from skconn.cli.common import TABLE, check_output, configure, naming_files, read_cohort
+from skconn.io import load_model, write_table
+
+
+def run(args: Namespace) -> None:
+    """Print or write each scan's predicted class and probabilities."""
+    check_output(args.output, args.overwrite, TABLE)
+    model = configure(load_model(args.model, device=args.device), n_jobs=args.n_jobs, verbose=args.verbose)
+    if not is_classifier(model):
+        raise ValueError(f"{args.model} holds a {type(model).__name__}, which does not classify. Use skconn fit.")
+    cohort = read_cohort(args)
+    table = pd.DataFrame({"subject": cohort.groups, "file": map(str, cohort.paths)})
+    with naming_files(cohort.paths):
+        table["prediction"] = model.predict(cohort.scans)
+        if hasattr(model, "predict_proba"):
+            table[[f"probability_{label}" for label in model.classes_]] = model.predict_proba(cohort.scans)
+    if args.output:
+        write_table(table, args.output, args.overwrite)
+    else:
+        print(table.to_string(index=False, float_format="{:.3f}".format))
