@@ -1,1 +1,13 @@
+from .bigru import BiGRUClassifier as BiGRUClassifier
+from .bnt import BNTClassifier as BNTClassifier
+from .braingb import BrainGBClassifier as BrainGBClassifier
+from .braingnn import BrainGNNClassifier as BrainGNNClassifier
+from .brainnetcnn import BrainNetCNNClassifier as BrainNetCNNClassifier
+from .brainusl import BrainUSLClassifier as BrainUSLClassifier
+from .fbnetgen import FBNetGenClassifier as FBNetGenClassifier
+from .kd_transformer import KDTransformerClassifier as KDTransformerClassifier
+from .lds import LDSClassifier as LDSClassifier
+from .mlp import EdgeMLPClassifier as EdgeMLPClassifier
+from .pcmci import PCMCIConnectivity as PCMCIConnectivity
+from .san import SANClassifier as SANClassifier
 from .tangent import GeometricTangent as GeometricTangent
