@@ -183,15 +183,17 @@ def _check_width(index: int, scan: Scan, n_regions: int, source: str) -> None:
 
 
 def _check_names(index: int, names: Sequence[str] | None, expected: Sequence[str] | None) -> None:
-    if names is None or names == expected:
+    if names == expected:
         return
-    reference = expected or tuple(map(str, range(len(names))))
-    reordered = sorted(names) == sorted(reference)
-    if names != reference and (expected or reordered):
-        column = next(i for i, (got, wanted) in enumerate(zip(names, reference, strict=True)) if got != wanted)
+    # Without names, regions go by their indices: a frame with those as its shuffled columns is out of order.
+    indices = tuple(map(str, range(len(names or expected or ()))))
+    given, reference = names or indices, expected or indices
+    reordered = sorted(given) == sorted(reference)
+    if given != reference and (reordered or (names and expected)):
+        column = next(i for i, (got, wanted) in enumerate(zip(given, reference, strict=True)) if got != wanted)
         mend = "Put its columns in the same order as the others'." if reordered else "Use one atlas for all scans."
         raise ValueError(
-            f"Scan {index} has region {names[column]!r} in column {column}, "
+            f"Scan {index} has region {given[column]!r} in column {column}, "
             f"where {reference[column]!r} is expected. {mend}"
         )
 

@@ -13,7 +13,7 @@ from zipfile import BadZipFile
 MAX_FILE_BYTES = 100_000_000
 MISSING = frozenset({"", "n/a", "na", "nan", "-nan", "#n/a", "<na>", "null"})
 
-_NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)\s*", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+\.?|\d*[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)\s*", re.IGNORECASE)
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """Participants tables: a row a subject, with labels and covariates as people type them."""
 
 import csv
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 from zipfile import ZipFile
 
 import numpy as np
@@ -74,7 +74,7 @@ def _read_sheets(table: str | Path | pd.DataFrame) -> Iterator[dict[int, list[st
 
     book = load_workbook(path, read_only=True, data_only=True)
     with pd.ExcelFile(book, engine="openpyxl") as file:
-        for sheet in file.parse(sheet_name=None, header=None, dtype=object, keep_default_na=False).values():
+        for sheet in pd.read_excel(file, sheet_name=None, header=None, dtype=object, keep_default_na=False).values():
             yield dict(enumerate(_as_text(sheet), 1))
 
 
@@ -129,7 +129,7 @@ def _column(header: list[str], rows: dict[int, list[str]], name: str) -> dict[in
     found = found or [i for i, column in enumerate(header) if name_key(column) == name_key(name)]
     if len(found) != 1:
         raise ValueError(f"it has {len(found) or 'no'} columns named {name!r}. Choose one of {header}.")
-    return {line: re.sub(r"\s+", " ", cells[found[0]]).strip() for line, cells in rows.items()}
+    return {line: " ".join(normalize("NFC", cells[found[0]]).split()) for line, cells in rows.items()}
 
 
 def _typed(name: str, cells: dict[int, str]) -> dict[int, Any]:
@@ -144,6 +144,10 @@ def _typed(name: str, cells: dict[int, str]) -> dict[int, Any]:
         line, word = next(iter(words.items()))
         raise ValueError(f"line {line} has {word!r} among the numbers of column {name!r}. Write a number, or n/a.")
     else:
-        spellings = {cell.casefold(): cell for cell, _ in reversed(Counter(present.values()).most_common())}
-        typed = {line: spellings[cell.casefold()] for line, cell in present.items()}
+        spellings = {_spelling_key(cell): cell for cell, _ in reversed(Counter(present.values()).most_common())}
+        typed = {line: spellings[_spelling_key(cell)] for line, cell in present.items()}
     return dict.fromkeys(cells, np.nan) | typed
+
+
+def _spelling_key(word: str) -> str:
+    return normalize("NFKC", word).casefold().rstrip(".")

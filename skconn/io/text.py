@@ -17,7 +17,8 @@ _INDEX_NAME = re.compile(
     r"index|unnamed: \d+|frames?|volumes?|time ?(points?|[(_]s\w*\)?)?|file|sub-brick|(subject|participant)(_id)?",
     re.IGNORECASE,
 )
-_ROW_LABEL = re.compile(r"[^\W\d]|[:\[]")
+# A word, a path, AFNI's 0[?], a time or a date; but not a number with a unit.
+_ROW_LABEL = re.compile(r"[^\W\d]|.*[/\[:]|\d+[_-]\w|\d+[a-z]{3}", re.IGNORECASE)
 
 
 def read_text_scan(path: Path, transpose: bool) -> Scan:
@@ -30,12 +31,9 @@ def read_text_scan(path: Path, transpose: bool) -> Scan:
     if row_labels:
         rows = {number: row.split("\t", len(row_labels))[-1] for number, row in rows.items()}
         header = header and header[len(row_labels) :]
-    values = _to_numbers(rows)
-    kept = _signal_columns(values, header)
-    if len(kept) < values.shape[1]:
-        values, header = values.take(kept, axis=1), header and [header[column] for column in kept]
+    values, header = _signals_only(_to_numbers(rows), header)
     if transpose:
-        return Scan(values.T.copy(), region_names=row_labels[-1] if row_labels else None)
+        return Scan(*_signals_only(values.T.copy(), row_labels[-1] if row_labels else None))
     for labels in row_labels:
         _check_labels_name_frames(labels)
     return Scan(values, region_names=header)
@@ -47,9 +45,11 @@ def _check_last_value(rows: Rows) -> None:
     number, row = next(reversed(rows.items()))
     if last.strip(" +-.,0123456789eE") or row.endswith("\t\t") or not any(map(is_number, others)):
         return
-    decimals = [_count_decimals(cell) for cell in others + row.split("\t")[1:-1] if is_number(cell)]
-    # Writers that drop trailing zeros vary in length, and then one decimal fewer may be chance.
-    if len(decimals) >= MIN_RISING and _count_decimals(last) < min(decimals) - (len(set(decimals)) > 1):
+    numbers = [cell.strip() for cell in others + row.split("\t")[1:-1] if is_number(cell)]
+    decimals = set(map(_count_decimals, numbers))
+    # Where a writer drops trailing zeros, two decimals fewer may be chance.
+    is_padded = len(decimals) == 1 and any(cell.endswith("0") or "e" in cell for cell in numbers)
+    if len(numbers) >= MIN_RISING and _count_decimals(last) < min(decimals) - (0 if is_padded else 2):
         raise ValueError(
             f"line {number} ends in {last.strip()!r} with no line end, so the file looks truncated. "
             "Write it again, or add the line end if that value is whole."
@@ -64,7 +64,7 @@ def _leading_labels(rows: Rows, header: list[str] | None) -> Iterator[list[str]]
     """Yield the columns of text before the numbers. One word all the way down may instead mean 'missing'."""
     for column in range(next(iter(rows.values())).count("\t")):
         cells = (row.split("\t", column + 1)[column].strip() for row in rows.values())
-        labels = list(takewhile(lambda cell: is_text(cell) and _ROW_LABEL.search(cell), cells))
+        labels = list(takewhile(lambda cell: is_text(cell) and _ROW_LABEL.match(cell), cells))
         if len(labels) < len(rows):
             return
         if len(set(labels)) == 1 and not (header and _INDEX_NAME.fullmatch(header[column])):
@@ -89,7 +89,7 @@ def _to_numbers(rows: Rows) -> np.ndarray:
     source = io.BytesIO(column.replace(",", ".").encode())
     try:
         frame = pd.read_csv(source, names=[0], dtype=float, skip_blank_lines=False, skipinitialspace=True)
-        return frame.to_numpy(copy=True).reshape(len(rows), -1)
+        return frame.to_numpy().reshape(len(rows), -1)
     except ValueError:
         _refuse_first(rows, "which is not a number", is_text)
         return np.array([[to_number(cell) for cell in row.split("\t")] for row in rows.values()])
@@ -104,18 +104,17 @@ def _refuse_first(rows: Rows, reason: str, is_wrong: Callable[[str], bool]) -> N
             )
 
 
-def _signal_columns(values: np.ndarray, header: list[str] | None) -> list[int]:
-    """Return the columns that neither count frames nor are unnamed padding."""
-    columns = list(range(values.shape[1]))
-    while len(columns) > 1 and _counts_frames(values[:, columns[0]]) and not _counts_frames(values[:, -1]):
-        del columns[0]
-    if header is None:
-        return columns
-    for column in (column for column in columns if not header[column]):
-        unnamed = values[:, column]
-        if not np.isnan(unnamed).all() and not (column == 0 and (np.diff(unnamed) > 0).all()):
-            raise ValueError(f"the header has no name for column {column + 1}, which is no index. Name each column.")
-    return [column for column in columns if header[column] and not _INDEX_NAME.fullmatch(header[column])]
+def _signals_only(values: np.ndarray, names: list[str] | None) -> tuple[np.ndarray, list[str] | None]:
+    """Leave out the columns that count frames, or are unnamed padding."""
+    kept = list(range(values.shape[1]))
+    while len(kept) > 1 and _counts_frames(values[:, kept[0]]) and not _counts_frames(values[:, -1]):
+        del kept[0]
+    if names:
+        for column in (column for column in kept if not names[column]):
+            if not np.isnan(values[:, column]).all() and (column > 0 or not (np.diff(values[:, 0]) > 0).all()):
+                raise ValueError(f"the header has no name for column {column + 1}, which is no index. Name it.")
+        kept = [column for column in kept if names[column] and not _INDEX_NAME.fullmatch(names[column])]
+    return values.take(kept, axis=1), names and [names[column] for column in kept]
 
 
 def _counts_frames(column: np.ndarray) -> bool:

@@ -93,7 +93,7 @@ def _is_data(row: str, sample: str) -> bool:
     if len(cells) > 1 and is_number(cells[0]) and is_number(cells[-1]):
         return True
     n_values = _count_values(row)
-    return n_values > 0 and (n_values == len(cells) or 2 * n_values > _count_values(sample))
+    return n_values > 0 and (n_values == len(cells) or 2 * n_values > max(_count_values(sample), len(cells) - 1))
 
 
 def _is_header_of_numbers(row: str, sample: str, above: Rows) -> bool:
@@ -107,9 +107,11 @@ def _is_header_of_numbers(row: str, sample: str, above: Rows) -> bool:
     if len(set(labels)) < max(len(labels), MIN_RISING if named_above else 2) or labels.min() < 0:
         return False
     frame = np.array([to_number(cell) for cell in sample.split("\t") if is_number(cell)])
-    if (frame != frame.round()).any():
-        return True
     steps, frame_steps = np.diff(labels), np.diff(frame)
+    if 2 * np.count_nonzero(frame != frame.round()) > np.count_nonzero(frame):
+        if len(labels) < MIN_RISING and (steps < 0).any():
+            raise ValueError(f"its first row, {cells}, could be atlas labels or a frame. Give it a header of names.")
+        return True
     counts = labels[0] <= 1 and (steps == 1).all() and not (frame_steps == 1).all()
     return counts or (len(labels) >= MIN_RISING and (steps > 0).all() and not (frame_steps > 0).all())
 

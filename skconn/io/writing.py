@@ -74,4 +74,8 @@ def _defuse_column(column: "pd.Series") -> "pd.Series":
 
 
 def _defuse(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    if not isinstance(cell, str):
+        return cell
+    # The csv module leaves a lone carriage return unquoted, so what follows it would start a row.
+    text = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if _FORMULA.match(cell) else text

@@ -1,0 +1,174 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+
+from skconn.io import CohortWarning, load_cohort
+
+pytestmark = pytest.mark.filterwarnings("error::skconn.io.CohortWarning")
+
+TABLE = "participant_id,group,age\n44,ADHD,9.5\n45,Control,11\n46,Control,n/a\n"
+FILES = ["sub-044.txt", "sub-045.txt", "sub-046.txt"]
+
+
+def smooth_signals(seed, shape=(60, 12)):
+    return lfilter([1], [1, -0.8], np.random.default_rng(seed).normal(size=shape), axis=0)
+
+
+def write_scans(folder, names, signals=smooth_signals):
+    for seed, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        np.savetxt(folder / name, signals(seed))
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(table=TABLE, names=FILES, **options):
+        write_scans(tmp_path, names)
+        (tmp_path / "people.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
+        return load_cohort(tmp_path, tmp_path / "people.csv", "group", **options)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        TABLE,
+        TABLE.replace("\n", "\r\n").encode("utf-8-sig"),
+        TABLE.replace(",", "\t").encode("utf-16"),
+        "sep=;\n" + TABLE.replace(",", ";").replace(".", ","),
+        "Study 7,,\n,,\n" + TABLE.replace("\n4", "\n\n4") + ",,\n",
+        TABLE.replace(",", " , ").replace("\n", ",\t\n"),
+        TABLE.replace("participant_id,group,age", "SUB_ID,Group,AGE").replace("n/a", "-9999"),
+        TABLE.replace("46,Control", "46,CONTROL ") + "45,Control,11\n",
+        TABLE.replace("44", "sub-044").replace("45", "0045").replace("46", "46.0"),
+    ],
+)
+def test_tables_as_people_save_them(load, table):
+    cohort = load(table, covariates=["age"])
+    assert cohort.labels.tolist() == ["ADHD", "Control", "Control"]
+    assert_allclose([scan.covariates["age"] for scan in cohort.scans], [9.5, 11, np.nan])
+    assert_allclose(cohort.scans, [smooth_signals(seed) for seed in range(3)])
+
+
+def test_workbook_with_a_cover_sheet_and_numbers_as_labels(tmp_path):
+    write_scans(tmp_path, FILES)
+    with pd.ExcelWriter(tmp_path / "people.xlsx") as book:
+        pd.DataFrame({"Notes": ["draft"]}).to_excel(book, sheet_name="cover")
+        pd.DataFrame({"code": [46, 45, 44], "DX": [2.0, "1", 1]}).to_excel(book, sheet_name="people", startrow=2)
+    cohort = load_cohort(tmp_path, tmp_path / "people.xlsx", "dx", id_column="code")
+    assert (cohort.labels.tolist(), cohort.labels.dtype.kind) == ([1, 1, 2], "i")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "Leuven_1_00000{}_rois_cc200.1D",
+        "sub-0{0}/ses-2/func/sub-0{0}_ses-2_task-rest_run-1_seg-4S156Parcels_stat-mean_timeseries.tsv",
+        "sfnwmrda00000{}_session_1_rest_2_aal_TCs.1D",
+        "ROISignals_Sub_0{}.txt",
+        "dr_stage1_subject000{}.txt",
+        "site1/{}/roi116.txt",
+        "s{}",
+    ],
+)
+def test_ids_in_file_names(tmp_path, pattern):
+    write_scans(tmp_path, [pattern.format(subject) for subject in (44, 45)])
+    table = pd.DataFrame({"id": [1, 2, 116, 200, 45, 44]})
+    with pytest.warns(CohortWarning, match=r"^Participants with no scan: 1, 2, 116, 200\.$"):
+        assert load_cohort(tmp_path, table).groups.tolist() == ["44", "45"]
+
+
+def test_an_id_is_not_matched_by_its_digits_alone(load):
+    with pytest.warns(CohortWarning, match="sub-pilot44"):
+        assert len(load(names=[*FILES, "sub-pilot44.txt"]).scans) == 3
+
+
+def test_runs_share_a_group_with_or_without_a_table(load, tmp_path):
+    cohort = load(names=["a_44_run1.txt", "a_44_run2.txt", "a_45_run1.txt", "b_46.txt"])
+    assert cohort.groups.tolist() == [scan.subject for scan in cohort.scans] == ["44", "44", "45", "46"]
+    cohort = load_cohort(tmp_path / "*.txt")
+    assert (cohort.groups.tolist(), cohort.labels) == (["a_44", "a_44", "a_45", "b_46"], None)
+
+
+def test_a_derivatives_tree_gives_each_scan_once(tmp_path):
+    scan = "sub-01/func/sub-01_seg-Gordon_stat-mean_timeseries.tsv"
+    others = ["sub-01_desc-confounds_timeseries.tsv", "sub-01_relmat.tsv", "._sub-01_timeseries.tsv", "README"]
+    write_scans(tmp_path, [scan, scan.replace(".tsv", ".ptseries.nii"), *others])
+    assert load_cohort(tmp_path).paths == [tmp_path / scan]
+
+
+def test_what_is_left_out_is_named(load, tmp_path):
+    with pytest.warns(CohortWarning, match=r"sub-099\.txt.* no scan: 47.* missing label: 45") as caught:
+        cohort = load(TABLE.replace("45,Control", "45,") + "47,ADHD,8\n", [*FILES, "sub-099.txt"])
+    assert len(caught) == 1
+    assert (cohort.groups.tolist(), cohort.labels.tolist()) == (["44", "46"], ["ADHD", "Control"])
+    assert cohort.unmatched_files == [tmp_path / "sub-099.txt"]
+    assert (cohort.unmatched_participants, cohort.unlabelled) == (["47"], ["45"])
+
+
+def test_a_label_cut_short_is_named(load):
+    with pytest.warns(CohortWarning, match=r"mistyped: cont\."):
+        load("id,group\n1,control\n2,control\n3,control\n4,control\n5,cont", [f"{i}.txt" for i in range(1, 6)])
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (TABLE + "044,Control,9.5\n", "line 5 gives '044'.*earlier line gives '44'"),
+        (TABLE[:-8], r"people\.csv: line 4 has 2 cells"),
+        (TABLE.replace("9.5", "9,5"), "line 2 has 4 cells"),
+        (TABLE.replace("n/a", "12 years"), "line 4 has '12 years'"),
+        (TABLE.replace("group", "dx"), "no columns named 'group'.*'dx'"),
+        (TABLE.replace("participant_id", "code"), "pass id_column"),
+        (TABLE.replace("\n4", "\n7"), r"No file matches.*sub-044\.txt.*74"),
+    ],
+)
+def test_faulty_tables(load, table, message):
+    with pytest.raises(ValueError, match=message):
+        load(table, covariates=["age"])
+
+
+@pytest.mark.parametrize("atlases", [("seg-Glasser", "seg-Gordon"), ("rois_aal", "rois_cc200")])
+def test_two_atlases_are_named_and_a_glob_chooses(tmp_path, atlases):
+    write_scans(tmp_path, [f"sub-1_{atlas}.txt" for atlas in atlases])
+    with pytest.raises(ValueError, match="2 atlases.*{}.*{}".format(*atlases)):
+        load_cohort(tmp_path)
+    assert len(load_cohort(tmp_path / f"*{atlases[0]}*").scans) == 1
+
+
+def test_reordered_regions_are_named(tmp_path):
+    for name in ("abc", "acb"):
+        pd.DataFrame(smooth_signals(0, (60, 3)), columns=list(name)).to_csv(tmp_path / f"{name}.csv")
+    with pytest.raises(ValueError, match=r"acb\.csv has region 'c' where .*abc\.csv has 'b'"):
+        load_cohort(tmp_path)
+
+
+@pytest.mark.parametrize("growth", [0, 5])
+def test_regions_by_frames_stops(tmp_path, growth):
+    write_scans(tmp_path, FILES, lambda seed: smooth_signals(seed, (60 + growth * seed, 30)).T)
+    with pytest.raises(ValueError, match="regions by frames: pass transpose=True"):
+        load_cohort(tmp_path)
+    assert load_cohort(tmp_path, transpose=True).scans[0].shape == (60, 30)
+
+
+def test_a_needless_transpose_stops_unless_unchecked(load):
+    with pytest.raises(ValueError, match="leave out transpose"):
+        load(transpose=True)
+    assert load(transpose=True, check_orientation=False).scans[0].shape == (12, 60)
+
+
+def test_no_scans(tmp_path):
+    with pytest.raises(FileNotFoundError, match="Found no scans"):
+        load_cohort(tmp_path / "*.1D")
+
+
+def test_real_files(shared):
+    folder = shared / "formats"
+    with pytest.warns(CohortWarning, match="and 261 more"):
+        cohort = load_cohort(folder / "sub-10159*", folder / "ds000030_participants.tsv", "diagnosis")
+    assert (cohort.labels.tolist(), cohort.groups.tolist()) == (["CONTROL"], ["sub-10159"])
+    with pytest.raises(ValueError, match="regions by frames"):
+        load_cohort(folder / "sub-044*")
