@@ -1,16 +1,20 @@
 """How the kernels are compiled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from numba import njit
 
-_OPTIONS = {"nogil": True, "fastmath": True, "error_model": "numpy"}
 
-
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
     """Compile on first call, without the GIL, and cache beside the source or else in the user's cache folder."""
+    jit = partial(njit, nogil=True, fastmath=True, error_model="numpy", **options)
     try:
-        return njit(cache=True, **_OPTIONS)(function)
+        return jit(cache=True)(function)
     except RuntimeError:  # numba refuses to cache where neither folder is writable
-        return njit(**_OPTIONS)(function)
+        return jit()(function)
+
+
+# For inner kernels, which allocate nothing: counting references to their many arrays would cost more than their work.
+inner = partial(compiled, _nrt=False)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled
+from skconn.svar._jit import compiled, inner
 from skconn.svar.moments import Moments
 
-R = [1.0]
+R = [3.0]
 _MIN_VARIANCE = 1e-4
 
 
@@ -71,7 +71,7 @@ def _ridges(moments: Moments, parents: np.ndarray) -> np.ndarray:
     return R[0] * np.count_nonzero(parents >= 0, axis=1) / moments.n_effective + _MIN_VARIANCE
 
 
-@compiled
+@inner
 def _gather(covariance: np.ndarray, region: int, parents: np.ndarray, ridge: float, out: np.ndarray) -> int:
     """Write one family's shrunk covariance into the corner of `out`, and return its number of parents."""
     count = 0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled
+from skconn.svar._jit import compiled, inner
 from skconn.svar.selection import BARRED, Workspace, select_parents
 
 # A region and its candidates fill one bit mask, and one round of a vectorised loop.
@@ -20,6 +20,7 @@ class Neighbourhoods(NamedTuple):
     columns: np.ndarray  # (region, slot): the region itself, then its candidates, then -1
     mirror: np.ndarray  # (region, slot): the region's slot among that candidate's candidates; -1 for a lag
     covariances: np.ndarray  # (region, pool, slot, slot)
+    variances: np.ndarray  # (region, pool, slot)
     odds: np.ndarray  # (region, slot)
     memo_sets: np.ndarray  # (region, entry, 2): the slots allowed, and those chosen
     memo_scores: np.ndarray  # (region, entry)
@@ -53,21 +54,23 @@ def make_neighbourhoods(
             used[region] += 1
 
     local = np.zeros((n_regions, n_pools, N_SLOTS, N_SLOTS), np.float32)
+    variances = np.zeros((n_regions, n_pools, N_SLOTS), np.float32)
     local_odds = np.full((n_regions, N_SLOTS), BARRED, np.float32)
     for region in range(n_regions):
         for slot in range(used[region]):
-            local_odds[region, slot] = odds[columns[region, slot]]
+            local_odds[region, slot] = odds[region, columns[region, slot]]
             for pool in range(n_pools):
                 for other in range(slot + 1):
                     value = covariances[pool, columns[region, slot], columns[region, other]]
                     local[region, pool, slot, other] = local[region, pool, other, slot] = value
+                variances[region, pool, slot] = local[region, pool, slot, slot]
     memo_sets = np.empty((n_regions, _MEMO_SIZE, 2), np.int64)
     memo_scores = np.empty((n_regions, _MEMO_SIZE))
-    return Neighbourhoods(columns, mirror, local, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64))
+    return Neighbourhoods(columns, mirror, local, variances, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64))
 
 
 @compiled
-def improve_order(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, slack: float, work: Workspace) -> bool:
+def improve_order(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace) -> bool:
     """Reorder in place until no single move lowers the score, and return whether that point was reached.
 
     The score falls by ``lead[i, j]``, which is antisymmetric, when i passes from after its candidate j to before it.
@@ -78,57 +81,85 @@ def improve_order(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, sl
     allowed = np.empty(len(order), np.int64)
     for region in order:
         allowed[region] = _allowed_slots(region, position, hoods)
-    slots = np.empty(N_SLOTS, np.int64)
+    slots, gains = np.empty(N_SLOTS, np.int64), np.empty(N_SLOTS)
+    unsettled = np.ones(len(order), np.bool_)
     for _ in range(_MAX_SWEEPS):
-        moved = False
         for region in order.copy():
-            n_neighbours = _sort_neighbours(region, position, hoods, slots)
-            place = _best_place(region, slots[:n_neighbours], position, allowed, hoods, lead, slack, work)
-            if place != position[region]:
-                moved = True
-                _move(region, place, order, position)
-                allowed[region] = _allowed_slots(region, position, hoods)
-                for slot in slots[:n_neighbours]:
-                    neighbour = hoods.columns[region, slot]
-                    allowed[neighbour] = _allowed_slots(neighbour, position, hoods)
-        if not moved:
+            if unsettled[region]:
+                unsettled[region] = False
+                n_neighbours = _sort_neighbours(region, position, hoods, slots)
+                place = _best_place(region, slots[:n_neighbours], gains, position, allowed, hoods, lead, work)
+                if place != position[region]:
+                    _move(region, place, order, position)
+                    _update_around(region, position, allowed, unsettled, hoods)
+        if not unsettled.any():
             return True
     return False
 
 
-@compiled
+@inner
+def _update_around(
+    region: int, position: np.ndarray, allowed: np.ndarray, unsettled: np.ndarray, hoods: Neighbourhoods
+) -> None:
+    """Record a region's move, and mark the regions whose best place it may have changed."""
+    before, allowed[region] = allowed[region], _allowed_slots(region, position, hoods)
+    for slot in range(N_SLOTS):
+        if hoods.mirror[region, slot] >= 0:
+            neighbour = hoods.columns[region, slot]
+            unsettled[neighbour] = True
+            if (before ^ allowed[region]) >> slot & 1:
+                allowed[neighbour] ^= 1 << hoods.mirror[region, slot]
+                for other in range(N_SLOTS):
+                    if hoods.mirror[neighbour, other] >= 0:
+                        unsettled[hoods.columns[neighbour, other]] = True
+
+
+@inner
 def _best_place(
     region: int,
     slots: np.ndarray,
+    gains: np.ndarray,
     position: np.ndarray,
     allowed: np.ndarray,
     hoods: Neighbourhoods,
     lead: np.ndarray,
-    slack: float,
     work: Workspace,
 ) -> int:
     """Walk a region from behind its last neighbour to before its first, and return the position that scores best."""
     own = allowed[region]
     for slot in slots:
         own |= 1 << slot
+    # Scores leave out what the neighbours score now, so `others` is zero at the present position.
     others = 0.0
-    best = current = _score(region, own, hoods, slack, work)
-    best_place = position[hoods.columns[region, slots[0]]] if len(slots) else position[region]
-    for slot in slots:
-        neighbour, bit = hoods.columns[region, slot], 1 << hoods.mirror[region, slot]
+    for index, slot in enumerate(slots):
+        gains[index] = _gain(region, slot, allowed, hoods, work) + lead[region, hoods.columns[region, slot]]
+        others += 0 if allowed[region] >> slot & 1 else gains[index]
+
+    floor = _score(region, own, hoods, work)
+    best, best_place = _score(region, allowed[region], hoods, work), position[region]
+    if others + floor < best - _TOLERANCE:
+        best, best_place = others + floor, position[hoods.columns[region, slots[0]]]
+    for index, slot in enumerate(slots):
         own &= ~(1 << slot)
-        others += _score(neighbour, allowed[neighbour] | bit, hoods, slack, work) - lead[region, neighbour]
-        others -= _score(neighbour, allowed[neighbour] & ~bit, hoods, slack, work)
-        score = others + _score(region, own, hoods, slack, work)
-        if own == allowed[region]:
-            current = score
-        if score < best - _TOLERANCE:
-            best, best_place = score, position[neighbour] - (position[neighbour] > position[region])
-    return best_place if best < current - _TOLERANCE else position[region]
+        others -= gains[index]
+        if others + floor < best - _TOLERANCE:  # with fewer parents to choose from, its own score can only rise
+            floor = _score(region, own, hoods, work)
+            if others + floor < best - _TOLERANCE:
+                behind = position[hoods.columns[region, slot]]
+                best, best_place = others + floor, behind - (behind > position[region])
+    return best_place
 
 
-@compiled
-def _score(region: int, allowed: int, hoods: Neighbourhoods, slack: float, work: Workspace) -> float:
+@inner
+def _gain(region: int, slot: int, allowed: np.ndarray, hoods: Neighbourhoods, work: Workspace) -> float:
+    """Return how much lower a neighbour scores with the region before it than after it."""
+    neighbour, bit = hoods.columns[region, slot], 1 << hoods.mirror[region, slot]
+    with_region = _score(neighbour, allowed[neighbour] | bit, hoods, work)
+    return _score(neighbour, allowed[neighbour] & ~bit, hoods, work) - with_region
+
+
+@inner
+def _score(region: int, allowed: int, hoods: Neighbourhoods, work: Workspace) -> float:
     """Return a region's best score with parents from the allowed slots.
 
     An earlier answer stands if it had at least these slots to choose from, and chose none but these.
@@ -139,7 +170,7 @@ def _score(region: int, allowed: int, hoods: Neighbourhoods, slack: float, work:
             return hoods.memo_scores[region, entry]
     for slot in range(N_SLOTS):
         work.odds[slot] = hoods.odds[region, slot] if allowed >> slot & 1 else BARRED
-    score, n_parents, _ = select_parents(hoods.covariances[region], np.int64(0), slack, work)
+    score, n_parents, _ = select_parents(hoods.covariances[region], hoods.variances[region], np.int64(0), 1.0, work)
     if size < _MEMO_SIZE:
         chosen = 0
         for step in range(n_parents):
@@ -149,7 +180,7 @@ def _score(region: int, allowed: int, hoods: Neighbourhoods, slack: float, work:
     return score
 
 
-@compiled
+@inner
 def _allowed_slots(region: int, position: np.ndarray, hoods: Neighbourhoods) -> int:
     allowed = 0
     for slot in range(N_SLOTS):
@@ -158,7 +189,7 @@ def _allowed_slots(region: int, position: np.ndarray, hoods: Neighbourhoods) -> 
     return allowed
 
 
-@compiled
+@inner
 def _sort_neighbours(region: int, position: np.ndarray, hoods: Neighbourhoods, slots: np.ndarray) -> int:
     """Write the slots of a region's contemporaneous candidates, last in the order first, and return their number."""
     columns, count = hoods.columns, 0
@@ -173,7 +204,7 @@ def _sort_neighbours(region: int, position: np.ndarray, hoods: Neighbourhoods, s
     return count
 
 
-@compiled
+@inner
 def _move(region: int, place: int, order: np.ndarray, position: np.ndarray) -> None:
     step = 1 if place > position[region] else -1
     for index in range(position[region], place, step):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled
+from skconn.svar._jit import compiled, inner
 
 BARRED = np.float32(1e37)
 _ONE = np.float32(1)
@@ -31,6 +31,15 @@ class Workspace(NamedTuple):
     chosen_odds: np.ndarray  # (step,)
 
 
+class Selection(NamedTuple):
+    """Every region's parents. Rows of columns are padded with -1."""
+
+    parents: np.ndarray  # (region, step)
+    partials: np.ndarray  # (region, step, pool): each parent's partial correlation with the region
+    tried: np.ndarray  # (region, step): the parents, then the columns that were added and dropped again
+    scores: np.ndarray  # (region,)
+
+
 def make_workspace(n_pools: int, n_columns: int, max_parents: int) -> Workspace:
     """Return scratch arrays for `select_parents`."""
     ratio = np.empty(n_columns, np.float32)
@@ -49,7 +58,34 @@ def make_workspace(n_pools: int, n_columns: int, max_parents: int) -> Workspace:
 
 
 @compiled
-def select_parents(covariances: np.ndarray, target: int, slack: float, work: Workspace) -> tuple[float, int, int]:
+def select_all(
+    covariances: np.ndarray, position: np.ndarray, odds: np.ndarray, slack: float, work: Workspace
+) -> Selection:
+    """Select each region's parents among all lags, and the regions whose position is not after its own."""
+    n_regions, n_pools, width = len(position), len(covariances), len(work.chosen)
+    parents, tried = np.full((n_regions, width), -1, np.int32), np.full((n_regions, width), -1, np.int32)
+    partials, scores = np.zeros((n_regions, width, n_pools)), np.empty(n_regions)
+    variances = np.empty_like(work.variance)
+    for pool, column in np.ndindex(variances.shape):
+        variances[pool, column] = covariances[pool, column, column]
+    for region in range(n_regions):
+        for column in range(odds.shape[1]):
+            work.odds[column] = odds[region, column]
+        for other in range(n_regions):
+            work.odds[other] = BARRED if position[other] > position[region] else odds[region, other]
+        scores[region], n_parents, n_tried = select_parents(covariances, variances, region, slack, work)
+        for step in range(n_tried):
+            tried[region, step] = work.chosen[step]
+        for step in range(n_parents):
+            parents[region, step] = work.chosen[step]
+            for pool in range(n_pools):
+                loading = _own_loading(pool, step, region, n_tried, work)
+                partials[region, step, pool] = loading / np.sqrt(loading**2 + work.residual[pool])
+    return Selection(parents, partials, tried, scores)
+
+
+@inner
+def select_parents(covariances: np.ndarray, variances: np.ndarray, target: int, slack: float, work: Workspace) -> tuple[float, int, int]:
     """Add parents while the best worsens the score by less than ``log(slack)``, then drop those that don't pay.
 
     The slack lets in parents that help only together. Returns the score, the number of parents and the number of
@@ -58,8 +94,7 @@ def select_parents(covariances: np.ndarray, target: int, slack: float, work: Wor
     for pool in range(len(covariances)):
         work.residual[pool] = covariances[pool, target, target]
         for column in range(covariances.shape[1]):
-            work.variance[pool, column] = covariances[pool, column, column]
-        for column in range(covariances.shape[1]):
+            work.variance[pool, column] = variances[pool, column]
             work.cross[pool, column] = covariances[pool, target, column]
     work.odds[target] = BARRED
 
@@ -82,7 +117,7 @@ def select_parents(covariances: np.ndarray, target: int, slack: float, work: Wor
     return np.log(product), n_parents, n_tried
 
 
-@compiled
+@inner
 def _best_addition(work: Workspace) -> int:
     """Fill ``work.ratio`` with exp(change of score) on adding each column, and return the lowest's index."""
     ratio, bits, variance, cross = work.ratio, work.ratio_bits, work.variance, work.cross
@@ -103,7 +138,7 @@ def _best_addition(work: Workspace) -> int:
     return best
 
 
-@compiled
+@inner
 def _add(covariances: np.ndarray, pivot: int, step: int, work: Workspace) -> None:
     """Extend the Cholesky factor and its inverse by one column."""
     factor, inverse, variance, cross, row = work.factor, work.inverse, work.variance, work.cross, work.ratio
@@ -132,7 +167,7 @@ def _add(covariances: np.ndarray, pivot: int, step: int, work: Workspace) -> Non
         work.residual[pool] = max(work.residual[pool] - loading * loading, _MIN_VARIANCE)
 
 
-@compiled
+@inner
 def _drop_worst(target: int, n_parents: int, n_steps: int, work: Workspace) -> bool:
     """Drop the parent whose loss lowers the score most, if any does, and move it behind the others."""
     inverse = work.inverse
@@ -140,7 +175,7 @@ def _drop_worst(target: int, n_parents: int, n_steps: int, work: Workspace) -> b
     for parent in range(n_parents):
         ratio = 1 / work.chosen_odds[parent]
         for pool in range(len(inverse)):
-            ratio *= 1 + _variance_explained(pool, parent, target, n_steps, work) / work.residual[pool]
+            ratio *= 1 + _own_loading(pool, parent, target, n_steps, work) ** 2 / work.residual[pool]
         if ratio < lowest:
             worst, lowest = parent, ratio
     if worst < 0:
@@ -150,7 +185,7 @@ def _drop_worst(target: int, n_parents: int, n_steps: int, work: Workspace) -> b
     work.chosen[worst], work.chosen[last] = work.chosen[last], work.chosen[worst]
     work.chosen_odds[worst] = work.chosen_odds[last]
     for pool in range(len(inverse)):
-        work.residual[pool] += _variance_explained(pool, worst, target, n_steps, work)
+        work.residual[pool] += _own_loading(pool, worst, target, n_steps, work) ** 2
         norm = 0.0
         for step in range(n_steps):
             inverse[pool, worst, step], inverse[pool, last, step] = (
@@ -168,11 +203,11 @@ def _drop_worst(target: int, n_parents: int, n_steps: int, work: Workspace) -> b
     return True
 
 
-@compiled
-def _variance_explained(pool: int, parent: int, target: int, n_steps: int, work: Workspace) -> float:
-    """Return how much of the target's variance this parent explains, and the other parents do not."""
+@inner
+def _own_loading(pool: int, parent: int, target: int, n_steps: int, work: Workspace) -> float:
+    """Return the signed root of the variance that this parent explains, and the other parents do not."""
     weight = precision = 0.0
     for step in range(n_steps):
         weight += work.inverse[pool, parent, step] * work.factor[pool, step, target]
         precision += work.inverse[pool, parent, step] ** 2
-    return weight * weight / precision
+    return weight / np.sqrt(precision)
