@@ -1,0 +1,110 @@
+"""Edge importance on held-out scans."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing, check_random_state
+
+from skconn._parallel import parallel_map
+from skconn._params import HasMethods, shared, validate_params
+from skconn.graphs import GroupedGraphs, with_groups
+from skconn.inspection.attribution import attribute_edges
+from skconn.inspection.design import CV, carried_groups, subject_folds, subject_labels
+from skconn.inspection.edges import contrasted_classes, edge_table
+from skconn.inspection.models import connectivity_index, fitted_steps
+from skconn.scans import region_labels
+
+_EDGE = ["source", "target", "channel", "group"]
+_POSITION = ["directed", "source_index", "target_index"]
+
+
+@validate_params(
+    {"model": [HasMethods(["fit"])], "cv": CV, "prefit": ["boolean"], **shared("n_jobs", "random_state", "verbose")},
+    prefer_skip_nested_validation=False,
+)
+def edge_importance(
+    model: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    cv: Any = 5,
+    prefit: bool = False,
+    groups: ArrayLike | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    verbose: int = 0,
+) -> pd.DataFrame:
+    """Measure how much each edge helps a model to tell held-out scans apart.
+
+    An edge's attribution in one scan is the gradient of the log-odds times the edge's distance from its training mean.
+    Its importance is its mean attribution in a group's held-out scans, less that in the other scans. For a linear
+    model the importances add up to the gap between the groups' mean log-odds.
+
+    Parameters
+    ----------
+    model : estimator
+        A `TaskAwareDagPipeline`, or a pipeline that ends in `SignedGCNClassifier` or in a linear model on a vector
+        output. Fitted or not, it is cloned and fitted for each fold, so that no scan is both learned and explained.
+    X : list of scans
+        Or graphs, for a bare classifier.
+    y : array-like of shape (n_scans,)
+    cv : int or splitter
+        A number gives stratified folds that keep subjects together.
+    prefit : bool
+        Explain `model` as it is. `X` must then be scans that it never saw, and the folds only divide those.
+    groups : array-like of shape (n_scans,), optional
+        Subjects. By default, those that `X` carries.
+    n_jobs, random_state, verbose
+        As everywhere. The model keeps its own ``random_state``.
+
+    Returns
+    -------
+    edges : DataFrame
+        A row an edge, the most important first, with ``source``, ``target``, ``channel`` and ``group`` as in
+        `compare_groups`. A graph's last channel, its node features, is included, since the model reads it too.
+
+        - ``importance``, ``importance_std``: mean and spread over folds, in log-odds. Below zero, the edge misleads.
+        - ``stability``: the share of folds in which it is above zero.
+        - ``slope``: log-odds of ``group`` per standard deviation of the edge. Above zero, a higher weight favours it.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skconn import FunctionalConnectivity
+    >>> scans, y = np.random.default_rng(0).normal(size=(40, 100, 6)), np.arange(40) % 2
+    >>> scans[y == 1, :, 4] += scans[y == 1, :, 1]
+    >>> model = make_pipeline(FunctionalConnectivity(output="vector"), LogisticRegression())
+    >>> edge_importance(model, scans, y, random_state=0)[["source", "target", "stability"]].head(1)
+       source  target  stability
+    0       1       4        1.0
+    """
+    labels = subject_labels(y, len(X), carried_groups(X) if groups is None else groups)
+    y = labels.classes[labels.targets]
+    folds = subject_folds(cv, X, y, labels.groups, check_random_state(random_state).randint(2**31 - 1))
+
+    def explain(fold: tuple[np.ndarray, np.ndarray]) -> pd.DataFrame:
+        train, test = fold
+        steps = fitted_steps(model if prefit else clone(model).fit(_take(X, train, labels.groups), y[train]))
+        edges, importance, slope = attribute_edges(steps, _take(X, test, labels.groups), y[test])
+        classes, regions = steps[-1].classes_, region_labels(steps[connectivity_index(steps) or 0])
+        return edge_table(edges, regions, classes[contrasted_classes(len(classes))], importance=importance, slope=slope)
+
+    return _over_folds(list(parallel_map(explain, folds, n_jobs=n_jobs, verbose=verbose, description="Folds")))
+
+
+def _take(X: Any, indices: np.ndarray, subjects: np.ndarray) -> Any:
+    taken = _safe_indexing(X, indices)
+    return with_groups(taken, subjects[indices]) if isinstance(X, GroupedGraphs) else taken
+
+
+def _over_folds(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Average the folds' tables. An edge that one fold's model lacks counts as zero there."""
+    rows = pd.concat(tables).eval("square = importance ** 2").eval("stability = importance > 0")
+    means = rows.groupby(_EDGE + _POSITION, sort=False).sum() / len(tables)
+    means["importance_std"] = np.sqrt((means["square"] - means["importance"] ** 2).clip(lower=0))
+    ranked = means.sort_values("importance", ascending=False, kind="stable").reset_index()
+    return ranked[[*_EDGE, "importance", "importance_std", "stability", "slope", *_POSITION]]

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from skconn import ConfoundRemover, FunctionalConnectivity, SignedGCNClassifier, SVARDagConnectivity
+from skconn.datasets import make_cohort
+from skconn.inspection import compare_groups, edge_importance, unshaped_graphs
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return make_cohort(80, 10, 300, effect_size=3, n_effect_edges=2, n_sites=2, random_state=0)
+
+
+def linear(*steps):
+    return make_pipeline(*steps, LogisticRegression())
+
+
+def pairs(table):
+    return [frozenset(pair) for pair in table[["source_index", "target_index"]].to_numpy().tolist()]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(SVARDagConnectivity(), SignedGCNClassifier(max_epochs=3, random_state=0)),
+        linear(SVARDagConnectivity(output="vector"), StandardScaler(), SelectKBest(k=12)),
+        linear(ConfoundRemover(FunctionalConnectivity("partial correlation", output="vector"), "site")),
+    ],
+    ids=["network", "selected", "deconfounded"],
+)
+def test_planted_edges_rank_first(cohort, model):
+    table = edge_importance(model, cohort.scans, cohort.labels, cv=3, random_state=0)
+    assert set(list(dict.fromkeys(pairs(table)))[:2]) == set(map(frozenset, cohort.effect_edges.tolist()))
+    assert table["stability"][0] == 1
+    assert table["source"][0] == cohort.region_names[table["source_index"][0]]
+
+
+def test_planted_edges_rank_first_in_the_statistics_of_a_models_graphs(cohort):
+    model = linear(SVARDagConnectivity(output="vector")).fit(cohort.scans, cohort.labels)
+    table = compare_groups(unshaped_graphs(model, cohort.scans), cohort.labels, scans=cohort.scans, random_state=0)
+    assert set(pairs(table)[:2]) == set(map(frozenset, cohort.effect_edges.tolist()))
+    assert table["p_corrected"][1] < 0.01
+
+
+@pytest.mark.parametrize("output", ["graph", "vector"])
+def test_importances_of_a_linear_model_add_up_to_the_gap_in_log_odds(cohort, output):
+    classifier = SignedGCNClassifier(network=False, random_state=0) if output == "graph" else LogisticRegression()
+    model = make_pipeline(FunctionalConnectivity(output=output), classifier).fit(cohort.scans[:40], cohort.labels[:40])
+    scans, y = cohort.scans[40:], cohort.labels[40:]
+    log_odds = np.diff(np.log(model.predict_proba(scans))).ravel()
+    gaps = [np.diff([log_odds[test][y[test] == k].mean() for k in (0, 1)]) for _, test in KFold(2).split(y)]
+    table = edge_importance(model, scans, y, cv=KFold(2), prefit=True)
+    assert_allclose(table["importance"].sum(), np.mean(gaps), rtol=1e-3)
+
+
+def test_slopes_tell_direction_and_sign_for_each_of_three_groups():
+    graphs, y = np.random.default_rng(0).normal(size=(90, 5, 5)), np.array(["a", "b", "c"] * 30)
+    graphs[y == "a", 3, 1] -= 3
+    graphs[y == "c", 0, 4] += 3
+    table = edge_importance(SignedGCNClassifier(network=False, random_state=0), graphs, y, cv=3, random_state=0)
+    best = table.groupby("group").first().loc[["a", "c"]]
+    assert best[["source", "target"]].to_numpy().tolist() == [[3, 1], [0, 4]]
+    assert_array_equal(np.sign(best["slope"]), [-1, 1])
+
+
+def test_noise_has_no_importance_even_if_the_model_was_fitted_on_it():
+    scans, y = np.random.default_rng(0).normal(size=(60, 30, 25)), np.arange(60) % 2
+    model = GridSearchCV(linear(FunctionalConnectivity(output="vector")), {"logisticregression__C": [100]}, cv=2)
+    model.fit(scans, y)
+    held_out, seen = (edge_importance(model, scans, y, prefit=prefit, random_state=0) for prefit in (False, True))
+    assert abs(held_out["importance"].sum()) < 0.2 * seen["importance"].sum()
+    assert held_out["stability"].mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [([PCA(2), LogisticRegression()], "'pca0' is not an edge"), ([KNeighborsClassifier()], "KNeighborsClassifier")],
+)
+def test_models_without_edges_are_refused(cohort, steps, message):
+    with pytest.raises(TypeError, match=message):
+        edge_importance(make_pipeline(FunctionalConnectivity(output="vector"), *steps), cohort.scans, cohort.labels)
