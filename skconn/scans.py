@@ -120,6 +120,7 @@ def as_scans(X: Scans) -> list[Scan]:
             f"X must be a list of scans or a 3-D array; got one 2-D array of shape {shape}. For one scan, pass [X]."
         )
     scans = []
+    scan: Any
     for index, scan in enumerate(X if hasattr(X, "__len__") else np.asarray(X)):
         try:
             scans.append(scan if isinstance(scan, Scan) else Scan(scan))
@@ -147,7 +148,7 @@ def _as_signals(values: Any) -> np.ndarray:
     if isinstance(values, str) or hasattr(values, "__fspath__"):
         raise TypeError(f"expected signals, got the path {values!r}. Read it with skconn.io.read_scan.")
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     signals = np.asarray(values)
     if signals.dtype.kind == "c":
         raise ValueError("Complex data not supported; signals must be real numbers.")

@@ -19,7 +19,7 @@ _NOT_SERIES = _words(r"confounds|regressors|participants|phenotypic|readme|licen
 _BIDS_SUBJECT = _words(r"sub-[a-z\d]+")
 _RUN = _words(r"(?:ses|run|task|acq|dir|echo)-[a-z\d]+|(?:session|ses|run|visit)_?\d\d?|rest_?\d|condition\d+")
 _ATLAS = _words(
-    r"(?:atlas|seg|desc|feature|space|stat)-[a-z\d]+|rois_(?:ez|tt)|aal\d*|ho|msdl|cc[24]00|yeo1?7"
+    r"(?:atlas|seg|desc|feature|space|stat)-[a-z\d]+|rois_[a-z]+\d*|aal\d*|ho|msdl|cc[24]00|yeo1?7"
     r"|(?:craddock|dosenbach|difumo|glasser|gordon|power|schaefer|shen)\d{2,4}"
 )
 _ID_PREFIXES = {"sub", "subj", "subject", "participant"}

@@ -113,7 +113,7 @@ def _is_header_of_numbers(row: str, sample: str, above: Rows) -> bool:
             raise ValueError(f"its first row, {cells}, could be atlas labels or a frame. Give it a header of names.")
         return True
     counts = labels[0] <= 1 and (steps == 1).all() and not (frame_steps == 1).all()
-    return counts or (len(labels) >= MIN_RISING and (steps > 0).all() and not (frame_steps > 0).all())
+    return bool(counts or (len(labels) >= MIN_RISING and (steps > 0).all() and not (frame_steps > 0).all()))
 
 
 def _without_stray_tabs(rows: Rows) -> Rows:
@@ -147,6 +147,8 @@ def _column_names(header: Rows, rows: Rows, width: int) -> list[str] | None:
     cells = row.rstrip().split("\t") if _filled_width(row) <= room else _filled_cells(row)
     if not width - 1 <= len(cells) <= room:
         raise ValueError(f"the header in line {number} has {len(cells)} names, but the rows have {width} values.")
+    if any(to_number(cell) % 1 > 0 for cell in cells):
+        raise ValueError(f"line {number} mixes text and signals. Make it a header of names, or a row of numbers.")
     # R writes no name above its row names.
     return [""] * (width - len(cells)) + [cell.lstrip(" #").strip() for cell in cells]
 
