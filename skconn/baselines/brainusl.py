@@ -28,10 +28,7 @@ class GraphGenerator(nn.Module):
 
     def __init__(self, n_regions: int, groups: int) -> None:
         super().__init__()
-        self.filters = nn.Sequential(
-            nn.Conv1d(n_regions, 2 * n_regions, 10, padding=5, groups=groups),
-            nn.Conv1d(2 * n_regions, 2 * n_regions, 15, padding=7, groups=groups),
-        )
+        self.filters = nn.Sequential(_filters(n_regions, 1, 10, groups), _filters(n_regions, 2, 15, groups))
         self.affinities = nn.Parameter(nn.init.uniform_(torch.empty(n_regions, n_regions)))
         self.norm = nn.BatchNorm1d(n_regions, track_running_stats=False)
 
@@ -89,6 +86,15 @@ def contrastive_loss(embeddings: Tensor, positive: Tensor) -> Tensor:
     scores = (cosines / TEMPERATURE).exp()
     near, far = ((scores * pairs).sum() / pairs.sum().clamp_min(1) for pairs in (positive, ~positive))
     return far.log1p() - near.log1p()
+
+
+def _filters(n_regions: int, n_inputs: int, size: int, groups: int) -> nn.Conv1d:
+    """Return two filters a region that start near the identity, since random ones would decorrelate the regions."""
+    filters = nn.Conv1d(n_inputs * n_regions, 2 * n_regions, size, padding=size // 2, groups=groups, bias=False)
+    channels = torch.arange(2 * n_regions)
+    with torch.no_grad():
+        filters.weight.mul_(0.1)[channels, (channels * n_inputs // 2) % filters.weight.shape[1], size // 2] += 1
+    return filters
 
 
 def _squared_distances(first: Tensor, second: Tensor) -> Tensor:
