@@ -16,5 +16,7 @@ def compiled(function: Callable[..., Any], **options: bool) -> Callable[..., Any
         return jit()(function)
 
 
-# For inner kernels, which allocate nothing: counting references to their many arrays would cost more than their work.
+# For inner kernels, which allocate nothing. Counting references to their many arrays, or even passing them in a call,
+# would cost more than their work.
 inner = partial(compiled, _nrt=False)
+inlined = partial(inner, forceinline=True)

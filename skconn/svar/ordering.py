@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled, inner
+from skconn.svar._jit import compiled, inlined, inner
 from skconn.svar.selection import BARRED, Workspace, select_parents
 
 # A region and its candidates fill one bit mask, and one round of a vectorised loop.
@@ -69,18 +69,57 @@ def make_neighbourhoods(
     return Neighbourhoods(columns, mirror, local, variances, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64))
 
 
-@compiled
-def improve_order(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace) -> bool:
-    """Reorder in place until no single move lowers the score, and return whether that point was reached.
+def improve_order(
+    order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, n_restarts: int, work: Workspace
+) -> tuple[np.ndarray, bool]:
+    """Return a better order, and whether no single move improves it.
 
     The score falls by ``lead[i, j]``, which is antisymmetric, when i passes from after its candidate j to before it.
+    A move is often blocked by unrelated regions in its way, so the search restarts from other orders of the same graph.
     """
-    position = np.empty_like(order)
+    order = order.copy()
+    converged = _descend(order, hoods, lead, work)
+    for restart in range(n_restarts):
+        levels = _levels(order, hoods, lead, restart % 2 == 0, work)
+        order = order[np.argsort(levels[order], kind="stable")]
+        converged = _descend(order, hoods, lead, work)
+    return order, converged
+
+
+@compiled
+def _levels(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, late: bool, work: Workspace) -> np.ndarray:
+    """Return the earliest or latest step at which each region can come, if its parents and its leads are to be kept."""
+    _, allowed = _layout(order, hoods)
+    levels = np.zeros(len(order), np.int64)
+    for index in range(len(order)):
+        region = order[-1 - index if late else index]
+        _, chosen = _select(region, allowed[region], hoods, work)
+        for slot in range(N_SLOTS):
+            other = hoods.columns[region, slot]
+            precedes = hoods.mirror[region, slot] >= 0 and allowed[region] >> slot & 1
+            if precedes and (chosen >> slot & 1 or lead[other, region] > 0):
+                if late:
+                    levels[other] = min(levels[other], levels[region] - 1)
+                else:
+                    levels[region] = max(levels[region], levels[other] + 1)
+    return levels
+
+
+@compiled
+def _layout(order: np.ndarray, hoods: Neighbourhoods) -> tuple[np.ndarray, np.ndarray]:
+    """Return each region's position, and the slots from which it may take parents."""
+    position, allowed = np.empty_like(order), np.empty_like(order)
     for place, region in enumerate(order):
         position[region] = place
-    allowed = np.empty(len(order), np.int64)
     for region in order:
         allowed[region] = _allowed_slots(region, position, hoods)
+    return position, allowed
+
+
+@compiled
+def _descend(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace) -> bool:
+    """Reorder in place until no single move lowers the score, and return whether that point was reached."""
+    position, allowed = _layout(order, hoods)
     slots, gains = np.empty(N_SLOTS, np.int64), np.empty(N_SLOTS)
     unsettled = np.ones(len(order), np.bool_)
     for _ in range(_MAX_SWEEPS):
@@ -97,7 +136,7 @@ def improve_order(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, wo
     return False
 
 
-@inner
+@inlined
 def _update_around(
     region: int, position: np.ndarray, allowed: np.ndarray, unsettled: np.ndarray, hoods: Neighbourhoods
 ) -> None:
@@ -135,52 +174,59 @@ def _best_place(
         gains[index] = _gain(region, slot, allowed, hoods, work) + lead[region, hoods.columns[region, slot]]
         others += 0 if allowed[region] >> slot & 1 else gains[index]
 
-    floor = _score(region, own, hoods, work)
-    best, best_place = _score(region, allowed[region], hoods, work), position[region]
+    floor = _select(region, own, hoods, work)[0]
+    best, best_place = _select(region, allowed[region], hoods, work)[0], position[region]
     if others + floor < best - _TOLERANCE:
         best, best_place = others + floor, position[hoods.columns[region, slots[0]]]
     for index, slot in enumerate(slots):
         own &= ~(1 << slot)
         others -= gains[index]
         if others + floor < best - _TOLERANCE:  # with fewer parents to choose from, its own score can only rise
-            floor = _score(region, own, hoods, work)
+            floor = _select(region, own, hoods, work)[0]
             if others + floor < best - _TOLERANCE:
                 behind = position[hoods.columns[region, slot]]
                 best, best_place = others + floor, behind - (behind > position[region])
     return best_place
 
 
-@inner
+@inlined
 def _gain(region: int, slot: int, allowed: np.ndarray, hoods: Neighbourhoods, work: Workspace) -> float:
     """Return how much lower a neighbour scores with the region before it than after it."""
     neighbour, bit = hoods.columns[region, slot], 1 << hoods.mirror[region, slot]
-    with_region = _score(neighbour, allowed[neighbour] | bit, hoods, work)
-    return _score(neighbour, allowed[neighbour] & ~bit, hoods, work) - with_region
+    with_region = _select(neighbour, allowed[neighbour] | bit, hoods, work)[0]
+    return _select(neighbour, allowed[neighbour] & ~bit, hoods, work)[0] - with_region
 
 
-@inner
-def _score(region: int, allowed: int, hoods: Neighbourhoods, work: Workspace) -> float:
-    """Return a region's best score with parents from the allowed slots.
+@inlined
+def _select(region: int, allowed: int, hoods: Neighbourhoods, work: Workspace) -> tuple[float, int]:
+    """Return a region's best score with parents from the allowed slots, and the slots chosen.
 
     An earlier answer stands if it had at least these slots to choose from, and chose none but these.
     """
-    sets, size = hoods.memo_sets, hoods.memo_size[region]
-    for entry in range(size):
+    sets = hoods.memo_sets
+    for entry in range(hoods.memo_size[region]):
         if not (allowed & ~sets[region, entry, 0]) | (sets[region, entry, 1] & ~allowed):
-            return hoods.memo_scores[region, entry]
-    for slot in range(N_SLOTS):
-        work.odds[slot] = hoods.odds[region, slot] if allowed >> slot & 1 else BARRED
-    score, n_parents, _ = select_parents(hoods.covariances[region], hoods.variances[region], np.int64(0), 1.0, work)
-    if size < _MEMO_SIZE:
-        chosen = 0
-        for step in range(n_parents):
-            chosen |= 1 << work.chosen[step]
-        sets[region, size, 0], sets[region, size, 1], hoods.memo_scores[region, size] = allowed, chosen, score
-        hoods.memo_size[region] += 1
-    return score
+            return hoods.memo_scores[region, entry], sets[region, entry, 1]
+    return _select_afresh(region, allowed, hoods, work)
 
 
 @inner
+def _select_afresh(region: int, allowed: int, hoods: Neighbourhoods, work: Workspace) -> tuple[float, int]:
+    for slot in range(N_SLOTS):
+        work.odds[slot] = hoods.odds[region, slot] if allowed >> slot & 1 else BARRED
+    score, n_parents, _ = select_parents(hoods.covariances[region], hoods.variances[region], np.int64(0), 1.0, work)
+    chosen = 0
+    for step in range(n_parents):
+        chosen |= 1 << work.chosen[step]
+    entry = hoods.memo_size[region]
+    if entry < _MEMO_SIZE:
+        hoods.memo_sets[region, entry, 0], hoods.memo_sets[region, entry, 1] = allowed, chosen
+        hoods.memo_scores[region, entry] = score
+        hoods.memo_size[region] += 1
+    return score, chosen
+
+
+@inlined
 def _allowed_slots(region: int, position: np.ndarray, hoods: Neighbourhoods) -> int:
     allowed = 0
     for slot in range(N_SLOTS):
@@ -189,7 +235,7 @@ def _allowed_slots(region: int, position: np.ndarray, hoods: Neighbourhoods) -> 
     return allowed
 
 
-@inner
+@inlined
 def _sort_neighbours(region: int, position: np.ndarray, hoods: Neighbourhoods, slots: np.ndarray) -> int:
     """Write the slots of a region's contemporaneous candidates, last in the order first, and return their number."""
     columns, count = hoods.columns, 0
@@ -204,7 +250,7 @@ def _sort_neighbours(region: int, position: np.ndarray, hoods: Neighbourhoods, s
     return count
 
 
-@inner
+@inlined
 def _move(region: int, place: int, order: np.ndarray, position: np.ndarray) -> None:
     step = 1 if place > position[region] else -1
     for index in range(position[region], place, step):

@@ -3,7 +3,7 @@
 import numpy as np
 
 _NULL_DEVIATION = 0.2
-W = [4.0, 8.0, 0.0]
+W = [8.0, 6.0, 0.15]
 
 
 def coskewness(scores: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy.special import chdtri
 
 from skconn.svar.evidence import Evidence
 
-P = dict(maxp=24, local=12, screen=12, alpha=0.02, lagalpha=0.1, slack=0.0, sslack=0.6, rounds=2, floor=0.0016, own=0.3, mu=0.45, faint=6, add=0)
+P = dict(maxp=24, local=12, screen=12, alpha=0.02, lagalpha=0.1, slack=0.0, sslack=0.6, rounds=2, floor=0.0016, own=0.3, mu=0.45, faint=6, add=0, restarts=(1,2), early=1, tried=1)
 
 
 class Prices:

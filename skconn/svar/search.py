@@ -29,19 +29,21 @@ def search_structure(evidence: Evidence, penalty: float = 1.0) -> Structure:
     wide = make_workspace(n_pools, n_columns, min(P["screen"], most))
     narrow = make_workspace(n_pools, N_SLOTS, min(P["local"], most))
 
-    blankets = select_all(covariances, np.zeros(n_regions, np.int64), odds, slack, wide)
+    draft = blankets = select_all(covariances, np.zeros(n_regions, np.int64), odds, slack, wide)
     order, wishes = np.argsort(-blankets.scores, kind="stable"), blankets.tried
     lead = np.zeros((n_regions, n_regions))
     for round_ in range(P["rounds"]):
         if round_:
             draft = select_all(covariances, np.argsort(order), odds, slack, wide)
-            sources, targets, partials = _edges(_without_echoes(draft, evidence), draft)
-            prices.adapt(sources, targets, partials)
             wishes = np.hstack([draft.tried, wishes])
+        if round_ or P["early"]:
+            sources, targets, partials = _edges(_without_echoes(draft, evidence), draft)
+            if round_ or P["early"]>1: prices.adapt(sources, targets, partials)
+            if P["tried"] and n_pools == 1: sources, targets, _ = _edges(draft.tried, draft)
             lead[:] = 0
             lead[sources, targets] = skew_evidence(evidence.coskewness, prices.correlation, evidence.n_effective * n_pools, sources, targets) / evidence.n_effective
-            lead = lead - lead.T
-        converged = improve_order(order, make_neighbourhoods(covariances, wishes, order, odds), lead, narrow)
+            lead[targets, sources] = -lead[sources, targets]
+        order, converged = improve_order(order, make_neighbourhoods(covariances, wishes, order, odds), lead, P["restarts"][round_], narrow)
     wide = make_workspace(n_pools, n_columns, min(P["maxp"], most))
     return Structure(_without_echoes(select_all(covariances, np.argsort(order), odds, slack**P["slack"], wide), evidence), converged)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled, inner
+from skconn.svar._jit import compiled, inlined, inner
 
 BARRED = np.float32(1e37)
 _ONE = np.float32(1)
@@ -117,7 +117,7 @@ def select_parents(covariances: np.ndarray, variances: np.ndarray, target: int, 
     return np.log(product), n_parents, n_tried
 
 
-@inner
+@inlined
 def _best_addition(work: Workspace) -> int:
     """Fill ``work.ratio`` with exp(change of score) on adding each column, and return the lowest's index."""
     ratio, bits, variance, cross = work.ratio, work.ratio_bits, work.variance, work.cross
@@ -138,7 +138,7 @@ def _best_addition(work: Workspace) -> int:
     return best
 
 
-@inner
+@inlined
 def _add(covariances: np.ndarray, pivot: int, step: int, work: Workspace) -> None:
     """Extend the Cholesky factor and its inverse by one column."""
     factor, inverse, variance, cross, row = work.factor, work.inverse, work.variance, work.cross, work.ratio
@@ -167,7 +167,7 @@ def _add(covariances: np.ndarray, pivot: int, step: int, work: Workspace) -> Non
         work.residual[pool] = max(work.residual[pool] - loading * loading, _MIN_VARIANCE)
 
 
-@inner
+@inlined
 def _drop_worst(target: int, n_parents: int, n_steps: int, work: Workspace) -> bool:
     """Drop the parent whose loss lowers the score most, if any does, and move it behind the others."""
     inverse = work.inverse
@@ -203,7 +203,7 @@ def _drop_worst(target: int, n_parents: int, n_steps: int, work: Workspace) -> b
     return True
 
 
-@inner
+@inlined
 def _own_loading(pool: int, parent: int, target: int, n_steps: int, work: Workspace) -> float:
     """Return the signed root of the variance that this parent explains, and the other parents do not."""
     weight = precision = 0.0
