@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
@@ -83,6 +83,12 @@ def parallel_map(
             # joblib would scatter an item passed as an argument, and lose it with the worker that it lands on.
             results = run(delayed(partial(_call_on_one_thread, sent, item))() for item in items)
             yield from progress(results, description, verbose, len(items))
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item], **options: Any) -> list[Result]:
+    """Return `parallel_map`'s results, always from threads, for work on data too large to send to a process."""
+    with parallel_config(backend="threading"):
+        return list(parallel_map(function, items, **options))
 
 
 def _sent_ahead(function: Callable) -> AbstractContextManager[Callable]:

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from skconn._parallel import parallel_map
-from skconn._params import FRACTION, POSITIVE_COUNT, StrOptions, shared
+from skconn._parallel import thread_map
+from skconn._params import FRACTION, NON_NEGATIVE, POSITIVE_COUNT, StrOptions, shared
 from skconn.classifiers.network import NetworkClassifier
 from skconn.graphs import check_graphs
 from skconn.labels import Fold, Labels, inner_folds
@@ -28,7 +28,14 @@ N_FOLDS = 3
 MAX_SCANS = 50_000
 _HEAD_WIDTH = 32
 # Graph entries that a network may read, in all, while its held-out loss does not improve.
-_PATIENCE_IN_ENTRIES = 2e7
+_PATIENCE_IN_ENTRIES = 2.5e7
+_OVERHEAD_IN_ENTRIES = 400
+
+
+class TrainedNetworks(NamedTuple):
+    networks: list[ChannelNetwork]
+    held_out: np.ndarray
+    history: list[dict[str, float]]
 
 
 class Round(NamedTuple):
@@ -61,18 +68,21 @@ class SignedGCNClassifier(NetworkClassifier):
     compress_channels : bool or "auto", default="auto"
         Whether the network learns a blend of the edge channels, whose rows are also its node features, or takes
         their sum and the given features. "auto" learns one for more than two edge channels.
-    n_layers : int, default=3
-        Graph layers.
+    n_layers : int, default=1
+        Graph layers. The affinity paper has three.
     width : int, default=8
         Features of a node in each layer.
     dropout : float, default=0.2
         Share of the embedding that training drops.
+    sparsity : float, default=0.5
+        Weight of a group lasso on the nodes and node features that the network reads, over the root of the number
+        of scans. It lets the network find an interaction of a few edges among many.
     max_epochs : int, default=200
     patience : int or "auto", default="auto"
-        Epochs without a lower held-out loss after which a network stops. "auto" waits from 40 epochs on a small
-        cohort down to 3 on a large one, and three times as long without the linear path.
+        Epochs without a lower held-out loss after which a network stops. "auto" waits an epoch for every four
+        scans, but less, down to 3, where epochs are costly; and three times as long without the linear path.
     batch_size : int, default=32
-    learning_rate : float, default=0.005
+    learning_rate : float, default=0.015
     weight_decay : float, default=0.01
     class_weight : dict, "balanced" or None, default=None
     n_jobs : int, optional
@@ -110,6 +120,7 @@ class SignedGCNClassifier(NetworkClassifier):
         "n_layers": POSITIVE_COUNT,
         "width": POSITIVE_COUNT,
         "dropout": FRACTION,
+        "sparsity": NON_NEGATIVE,
         "patience": [*POSITIVE_COUNT, StrOptions({"auto"})],
     }
     n_channels_in_: int
@@ -122,13 +133,14 @@ class SignedGCNClassifier(NetworkClassifier):
         network: bool = True,
         negative_edges: bool = True,
         compress_channels: bool | str = "auto",
-        n_layers: int = 3,
+        n_layers: int = 1,
         width: int = 8,
         dropout: float = 0.2,
+        sparsity: float = 0.5,
         max_epochs: int = 200,
         patience: int | str = "auto",
         batch_size: int = 32,
-        learning_rate: float = 0.005,
+        learning_rate: float = 0.015,
         weight_decay: float = 0.01,
         class_weight: dict | str | None = None,
         n_jobs: int | None = None,
@@ -143,6 +155,7 @@ class SignedGCNClassifier(NetworkClassifier):
         self.n_layers = n_layers
         self.width = width
         self.dropout = dropout
+        self.sparsity = sparsity
         self.max_epochs = max_epochs
         self.patience = patience
         self.batch_size = batch_size
@@ -207,7 +220,9 @@ class SignedGCNClassifier(NetworkClassifier):
         self.history_: list[dict[str, float]] = []
         if self.network:
             offsets = fit_blend(scores, labels).logits(scores) if paths else np.zeros_like(labels.indicators())
-            networks, held_out = self._train_networks(graphs, labels, folds, rng, previous.networks, offsets)
+            networks, held_out, self.history_ = self._train_networks(
+                graphs, labels, folds, rng, previous.networks, offsets
+            )
             scores.append(held_out)
 
         blend = fit_blend(scores, labels)
@@ -225,7 +240,7 @@ class SignedGCNClassifier(NetworkClassifier):
         rng: np.random.RandomState,
         starts: list[ChannelNetwork],
         offsets: np.ndarray,
-    ) -> tuple[list[ChannelNetwork], np.ndarray]:
+    ) -> TrainedNetworks:
         """Train a network a fold to add to the `offsets`, and return them with their held-out scores."""
         generators = [make_generator(rng) for _ in folds]
         residuals = _WithOffsets(graphs, to_tensor(offsets, self.device))
@@ -239,12 +254,12 @@ class SignedGCNClassifier(NetworkClassifier):
                 history = self._train(_Residual(network), residuals, labels, generator, *fold)
                 return network, history, self._logits(network, graphs, fold.test)
 
-        results = list(parallel_map(train_fold, range(len(folds)), n_jobs=self.n_jobs))
+        results = thread_map(train_fold, range(len(folds)), n_jobs=self.n_jobs)
         held_out = np.zeros_like(offsets)
-        for index, (_, history, scores) in enumerate(results):
-            held_out[folds[index].test] = scores
-            self.history_ += [{"fold": index, **row} for row in history]
-        return [network for network, _, _ in results], held_out
+        networks, histories, scores = zip(*results, strict=True)
+        held_out[np.concatenate([fold.test for fold in folds])] = np.concatenate(scores)
+        history = [{"fold": index, **row} for index, rows in enumerate(histories) for row in rows]
+        return TrainedNetworks(list(networks), held_out, history)
 
     def _assemble(
         self, graphs: GraphStack, paths: list[LinearPath], index: int, networks: list[ChannelNetwork], blend: Blend
@@ -271,11 +286,15 @@ class SignedGCNClassifier(NetworkClassifier):
         compress = n_channels > 3 if self.compress_channels == "auto" else bool(self.compress_channels)
         return ChannelNetwork(gcn, n_channels, n_regions, compress)
 
+    def _loss(self, module: Any, inputs: tuple[Tensor, ...], targets: Tensor) -> Tensor:
+        penalty = self.sparsity * self._n_scans**-0.5 * module.network.gcn.group_lasso()
+        return super()._loss(module, inputs, targets) + penalty
+
     def _recipe(self) -> Recipe:
         patience = self.patience
         if isinstance(patience, str):
-            affordable = _PATIENCE_IN_ENTRIES / (self._n_scans * self.n_features_in_**2)
-            patience = int(np.clip(affordable, 3, 40)) * (1 if self.linear_path else 3)
+            affordable = _PATIENCE_IN_ENTRIES / (self._n_scans * (self.n_features_in_**2 + _OVERHEAD_IN_ENTRIES))
+            patience = max(3, int(min(affordable, self._n_scans / 4))) * (1 if self.linear_path else 3)
         return Recipe(self.max_epochs, self.batch_size, self.learning_rate, self.weight_decay, patience)
 
 

@@ -10,8 +10,8 @@ from scipy.special import log_softmax
 from skconn.labels import Labels
 
 # Held-out log-likelihood, in nats, that a further model must add. Stopping a network at its best epoch gains it
-# one or two by chance.
-MIN_GAIN = 4.0
+# several by chance.
+MIN_GAIN = 8.0
 _INTERCEPT_PENALTY = 1e-3
 
 

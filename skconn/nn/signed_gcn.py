@@ -54,8 +54,8 @@ class SignedGCN(nn.Module):
         self.layers = nn.ModuleList(
             SignedConvolution(n_in, n_out, len(self.signs)) for n_in, n_out in pairwise((n_regions, *widths))
         )
+        self.normalize = nn.BatchNorm1d(n_regions * widths[-1])
         self.head = nn.Sequential(
-            nn.BatchNorm1d(n_regions * widths[-1]),
             Dropout(dropout),
             nn.Linear(n_regions * widths[-1], head_width),
             nn.ReLU(),
@@ -63,11 +63,17 @@ class SignedGCN(nn.Module):
         )
 
     def embed(self, adjacency: Tensor, nodes: Tensor) -> Tensor:
-        """Return the concatenated embeddings of all nodes, a row a scan."""
+        """Return the concatenated and normalised embeddings of all nodes, a row a scan."""
         propagations = [Propagation((adjacency if sign > 0 else -adjacency).relu()) for sign in self.signs]
         for layer in self.layers:
             nodes = layer(nodes, propagations)
-        return nodes.flatten(1)
+        return self.normalize(nodes.flatten(1))
+
+    def group_lasso(self) -> Tensor:
+        """Sum the norms of the weights that read each node feature and each node, a penalty that selects a few."""
+        by_feature = self.get_parameter("layers.0.project.weight")
+        by_node = self.get_parameter("head.1.weight").unflatten(1, (by_feature.shape[1], -1))
+        return by_feature.norm(dim=0).sum() + torch.linalg.vector_norm(by_node, dim=(0, 2)).sum()
 
     def forward(self, adjacency: Tensor, nodes: Tensor) -> Tensor:
         return self.head(self.embed(adjacency, nodes))
