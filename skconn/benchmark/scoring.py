@@ -2,7 +2,9 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from time import perf_counter
 from typing import Any
 
@@ -37,6 +39,12 @@ def positive_class(classes: np.ndarray, positive: Any) -> Any:
     return names[0] if last_is_unaffected else names[1]
 
 
+def rename_scans(message: str, names: Sequence[Any]) -> str:
+    """Where an estimator's message counts the scans that it was given, put what the user knows them by."""
+    by_index = {str(index): str(name) for index, name in enumerate(names)}
+    return re.sub(r"\b[Ss]can (\d+)", lambda scan: by_index.get(scan[1], scan[0]), message)
+
+
 @dataclass(frozen=True)
 class Cohort:
     """What all folds share. `X` is as the caller gave it."""
@@ -48,18 +56,19 @@ class Cohort:
 
     def evaluate(self, model: Any, train: np.ndarray, test: np.ndarray) -> dict[str, Any]:
         """Return a fresh copy's scores and times on one fold, or its error."""
+        in_use = train
         try:
             with warnings.catch_warnings(action="ignore", category=DeadRegionWarning):
                 training, testing = self._take(train, model), self._take(test, model)
                 model = clone(model)
                 start = perf_counter()
                 model.fit(training, self.y[train])
-                fitted = perf_counter()
+                fitted, in_use = perf_counter(), test
                 predicted, evidence = _respond(model, testing)
                 times = {"fit_time": fitted - start, "predict_time": perf_counter() - fitted}
             return score(self.y[test], predicted, evidence, self.positive) | times
         except Exception as error:
-            return {"error": f"{type(error).__name__}: {error}"}
+            return {"error": f"{type(error).__name__}: " + rename_scans(str(error), [f"scan {i}" for i in in_use])}
 
     def _take(self, indices: np.ndarray, model: Any) -> Any:
         """Our estimators learn the subjects from the scans, for their inner folds. nilearn's take bare arrays."""
@@ -79,19 +88,18 @@ def score(truth: np.ndarray, predicted: np.ndarray, evidence: dict[Any, np.ndarr
         return recall_score(truth == label, predicted == label, pos_label=of_members, zero_division=np.nan)
 
     present = np.unique(truth)
+    auroc = balanced_accuracy = np.nan
     if len(present) > 1:
         unseen = np.zeros(len(truth))
-        auroc = np.mean([roc_auc_score(truth == label, evidence.get(label, unseen)) for label in present])
-        balanced_accuracy = np.mean([recall(label, True) for label in present])
-    else:
-        auroc = balanced_accuracy = np.nan
+        auroc = fmean(roc_auc_score(truth == label, evidence.get(label, unseen)) for label in present)
+        balanced_accuracy = fmean(recall(label, True) for label in present)
     positives = present if positive is None else [positive]
     return {
-        "auroc": float(auroc),
+        "auroc": auroc,
         "accuracy": float(accuracy_score(truth, predicted)),
-        "balanced_accuracy": float(balanced_accuracy),
-        "sensitivity": float(np.mean([recall(label, True) for label in positives])),
-        "specificity": float(np.mean([recall(label, False) for label in positives])),
+        "balanced_accuracy": balanced_accuracy,
+        "sensitivity": fmean(recall(label, True) for label in positives),
+        "specificity": fmean(recall(label, False) for label in positives),
     }
 
 

@@ -14,6 +14,7 @@ from sklearn.utils import Bunch
 
 from skconn._extras import needs_extra
 from skconn.benchmark import compare_models, run_benchmark, summarize
+from skconn.benchmark.scoring import rename_scans
 from skconn.cli.common import PAGE, TABLE, check_output, naming_files, read_cohort
 from skconn.datasets import make_cohort
 from skconn.io import write_table
@@ -51,9 +52,11 @@ def run(args: Namespace) -> None:
         write_table(results, args.output, args.overwrite)
     print(_describe(cohort, results, simulated=not args.source), _table(results, models[0]), sep="\n\n")
     if args.report:
-        write_report(args.report, cohort.scans, cohort.labels, results=results, overwrite=args.overwrite)
+        write_report(
+            args.report, cohort.scans, cohort.labels, results=results, overwrite=args.overwrite, verbose=args.verbose
+        )
     if failures := [f"{row.model} failed. {row.error}" for row in _first_errors(results).itertuples()]:
-        raise ValueError(" ".join(failures))
+        raise ValueError(rename_scans(" ".join(failures), cohort.get("paths", [])))
 
 
 def _cohort(args: Namespace) -> Bunch:

@@ -1,7 +1,6 @@
 """What the subcommands share: reading the cohort, checking outputs before the work, and settings of estimators."""
 
 import os
-import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
+from skconn.benchmark.scoring import rename_scans
 from skconn.io import load_cohort
 
 TABLE = (".csv", ".tsv")
@@ -53,8 +53,7 @@ def naming_files(paths: Sequence[Path]) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        files = {str(index): str(path) for index, path in enumerate(paths)}
-        raise ValueError(re.sub(r"\b[Ss]can (\d+)", lambda scan: files.get(scan[1], scan[0]), str(error))) from error
+        raise ValueError(rename_scans(str(error), paths)) from error
 
 
 def configure(model: Any, **settings: Any) -> Any:

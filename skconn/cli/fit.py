@@ -22,4 +22,6 @@ def run(args: Namespace) -> None:
     save_model(configure(model, n_jobs=None, verbose=0), args.output, args.overwrite)
     print(f"Fitted {args.model} on {len(cohort.scans)} scans, and saved it as {args.output}.")
     if args.report:
-        write_report(args.report, cohort.scans, cohort.labels, model=model, overwrite=args.overwrite)
+        write_report(
+            args.report, cohort.scans, cohort.labels, model=model, overwrite=args.overwrite, verbose=args.verbose
+        )

@@ -18,9 +18,12 @@ def run(args: Namespace) -> None:
     cohort = read_cohort(args)
     table = pd.DataFrame({"subject": cohort.groups, "file": map(str, cohort.paths)})
     with naming_files(cohort.paths):
-        table["prediction"] = model.predict(cohort.scans)
         if hasattr(model, "predict_proba"):
-            table[[f"probability_{label}" for label in model.classes_]] = model.predict_proba(cohort.scans)
+            probabilities = model.predict_proba(cohort.scans)
+            table["prediction"] = model.classes_[probabilities.argmax(axis=1)]
+            table[[f"probability_{label}" for label in model.classes_]] = probabilities
+        else:
+            table["prediction"] = model.predict(cohort.scans)
     if args.output:
         write_table(table, args.output, args.overwrite)
     else:

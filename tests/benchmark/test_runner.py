@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skconn import FunctionalConnectivity, Scan
+from skconn import FunctionalConnectivity, Scan, SVARDagConnectivity
 from skconn.benchmark import run_benchmark
 from skconn.benchmark.folds import site_splits, stratified_splits, with_shares
 from skconn.benchmark.scoring import positive_class
@@ -162,6 +162,16 @@ def test_a_failing_model_is_reported_while_the_rest_go_on():
     assert results.loc["broken", "error"].str.contains("'C' parameter").all()
     assert results.loc["broken", "auroc"].isna().all()
     assert results.loc["fine", "auroc"].notna().all()
+
+
+def test_a_folds_error_counts_scans_as_the_cohort_does():
+    scans, y = toy_cohort()
+    scans[37] = scans[37][:8]
+    with pytest.warns(FitFailedWarning):
+        results = run_benchmark(
+            scans, y, make_pipeline(SVARDagConnectivity(output="vector"), LogisticRegression()), cv=2
+        )
+    assert results["error"].str.contains("scan 37 has 7 usable frames").tolist() == [True, True]
 
 
 def test_dead_regions_warn_once_and_progress_goes_to_stderr(capsys):
