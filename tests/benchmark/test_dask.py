@@ -12,6 +12,7 @@ from sklearn.model_selection import cross_val_score
 from skconn import FunctionalConnectivity, Scan
 from skconn._parallel import parallel_map
 from skconn.benchmark import run_benchmark
+from skconn.cli import main
 from tests.benchmark.toys import Stowaway, Witness, entries, linear_model, scores_of, toy_cohort
 
 distributed = pytest.importorskip("distributed")
@@ -69,6 +70,13 @@ def test_scikit_learns_own_loops_can_nest_ours(workers):
     with parallel_config("dask"):
         scores = cross_val_score(linear_model(), SCANS, LABELS, cv=2, n_jobs=-1, error_score="raise")
     np.testing.assert_array_equal(scores, cross_val_score(linear_model(), SCANS, LABELS, cv=2))
+
+
+def test_the_command_line_joins_a_running_cluster(client, workers):
+    line = ["benchmark", "--models", "tangent", "--folds", "2", "--scheduler", client.scheduler.address]
+    with distributed.get_task_stream(client) as stream:
+        assert main(line) == 0
+    assert len(stream.data) == 2
 
 
 def test_a_killed_worker_changes_no_score(workers, tmp_path):

@@ -2,12 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import FitFailedWarning
-from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import skconn
-from skconn import FunctionalConnectivity, Scan
+from skconn import AffinityConnectivity, Scan
 from skconn.benchmark import run_benchmark
 from skconn.benchmark.store import fingerprint
 from tests.benchmark.toys import Witness, entries, linear_model, scores_of, toy_cohort
@@ -69,12 +68,13 @@ def test_a_new_version_reuses_nothing(count_fits, monkeypatch):
     assert count_fits() == 2
 
 
-def test_fitted_parameters_are_part_of_the_key(count_fits):
-    def frozen(seed):
-        graphs = FunctionalConnectivity("tangent", output="vector").fit(toy_cohort(seed=seed)[0])
-        return make_pipeline(FrozenEstimator(graphs), LogisticRegression())
+def test_a_pretrained_models_weights_are_part_of_the_key(count_fits):
+    def pretrained_on(seed):
+        network = AffinityConnectivity(max_epochs=1, random_state=0).fit(toy_cohort(8, seed=seed)[0])
+        graphs = AffinityConnectivity(pretrained=network, output="vector", random_state=0)
+        return make_pipeline(graphs, LogisticRegression())
 
-    assert [count_fits(model=frozen(seed)) for seed in (1, 2, 1)] == [2, 2, 0]
+    assert [count_fits(model=pretrained_on(seed)) for seed in (1, 2, 1)] == [2, 2, 0]
 
 
 def test_unnamed_code_is_told_apart_by_its_content():

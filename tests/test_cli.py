@@ -1,0 +1,198 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skconn import FunctionalConnectivity, SVARDagConnectivity
+from skconn.benchmark import make_model, run_benchmark
+from skconn.benchmark.scoring import METRICS
+from skconn.cli import main
+from skconn.datasets import make_cohort
+from skconn.io import save_model
+
+COHORT = make_cohort(n_scans=24, n_regions=6, n_frames=80, n_sites=2, random_state=0)
+SIGNALS = [scan.signals.astype(float) for scan in COHORT.scans]
+LABELS = np.array(["control", "autism"])[COHORT.labels]
+REGIONS = ["=1+1", "b", "c", "d", "e", "f"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """The working directory, with the cohort in `data` as C-PAC writes it."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    ids = 50000 + np.arange(len(SIGNALS))
+    for subject, signals in zip(ids, SIGNALS, strict=True):
+        np.savetxt(f"data/NYU_{subject:07d}_rois_ho.1D", signals, delimiter="\t")
+    table = pd.DataFrame({"SUB_ID": ids, "diagnosis": LABELS, "code": COHORT.labels, "site": COHORT.sites})
+    table[::-1].to_csv("data/participants.tsv", sep="\t", index=False)
+    return tmp_path
+
+
+def skconn(line):
+    return main(line.split())
+
+
+def read(path):
+    return pd.read_csv(path, sep="\t")
+
+
+def run_python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+
+
+def test_help_loads_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "skconn", "benchmark", "--help"], capture_output=True, text=True
+    )
+    assert done.returncode == 0
+    assert "--label" in done.stdout
+    assert "numpy" not in done.stderr
+
+
+def test_the_demo_needs_no_extras():
+    extras = ["dask", "distributed", "matplotlib", "nibabel", "nilearn", "openpyxl", "skops"]
+    done = run_python(
+        f"import sys; sys.modules.update(dict.fromkeys({extras})); from skconn.cli import main; "
+        "sys.exit(main(['benchmark', '--folds', '2']))"
+    )
+    rows = [line.split() for line in done.stdout.splitlines()[-2:]]
+    assert [row[0] for row in rows] == ["tangent", "tbds"]
+    assert all(float(row[1]) > 70 for row in rows)
+    assert "Folds" in done.stderr
+
+
+def test_a_folders_benchmark_equals_the_python_interfaces(capsys):
+    assert skconn("benchmark data --label diagnosis --models tangent svar --folds 2 -o results.tsv") == 0
+    expected = run_benchmark(SIGNALS, LABELS, ["tangent", "svar"], cv=2)
+    np.testing.assert_allclose(read("results.tsv")[METRICS], expected[METRICS], rtol=1e-12)
+    printed = capsys.readouterr().out
+    assert "for class autism" in printed
+    assert f"{100 * expected['auroc'][:2].mean():.1f} [" in printed
+
+
+def test_sites_covariates_shares_and_store(folder):
+    line = "benchmark data --label code --positive 0 --models tangent --covariates site --leave-out site"
+    assert skconn(f"{line} --train-shares 0.5 1 --store folds -o results.tsv") == 0
+    results = read("results.tsv")
+    assert set(results["model"]) == {"tangent", "covariates"}
+    assert set(results["fold"]) == set(COHORT.sites)
+    assert set(results["positive"]) == {0}
+    assert len(list((folder / "folds").iterdir())) == len(results) == 8
+
+
+def test_a_failed_model_fails_the_command_after_the_results_are_out(capsys):
+    assert skconn("benchmark data --label diagnosis --models tangent covariates -o results.tsv -q") == 1
+    assert read("results.tsv")["auroc"].count() == 5
+    assert capsys.readouterr().err.startswith("skconn: error: covariates failed. ValueError: The scans carry no")
+
+
+def test_connect_writes_each_scans_weights():
+    assert skconn("connect data -o graphs --participants data/participants.tsv --n-lags 2") == 0
+    expected = SVARDagConnectivity(n_lags=2, random_state=0).fit(SIGNALS).decompose(SIGNALS)
+    weights = np.concatenate([expected.contemporaneous[:, None], expected.lagged], axis=1)
+    edges = read("graphs/meas-svar_edges.tsv")
+    found = np.zeros_like(weights)
+    found[edges["subject"] - 50000, edges["lag"], edges["source"], edges["target"]] = edges["weight"]
+    np.testing.assert_allclose(found, weights)
+    stem = "graphs/sub-50003/sub-50003_meas-svar_relmat"
+    np.testing.assert_allclose(read(f"{stem}.tsv").set_index("source"), weights[3, 0])
+    sidecar = json.loads(Path(f"{stem}.json").read_text())
+    assert sidecar["Sources"] == ["data/NYU_0050003_rois_ho.1D"]
+    assert (sidecar["Directed"], sidecar["Parameters"]["n_lags"]) == (True, 2)
+
+
+@pytest.mark.parametrize("method", ["correlation", "affinity"])
+def test_connect_keeps_entities_apart_and_names_as_text(folder, method):
+    names = ["a/sub-01_run-1_seg-x", "a/sub-01_run-2_seg-x", "a/sub-02_seg-x", "b/sub-02_seg-x"]
+    for name, signals in zip(names, SIGNALS, strict=False):
+        path = folder / "bids" / f"{name}_timeseries.tsv"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pd.DataFrame(signals, columns=REGIONS).to_csv(path, sep="\t", index=False)
+    assert skconn(f"connect bids -o graphs --method {method}") == 0
+    edges = read(f"graphs/meas-{method}_edges.tsv")
+    stems = ["sub-01_run-1_seg-x", "sub-01_run-2_seg-x", "sub-02_seg-x_scan-1", "sub-02_seg-x_scan-2"]
+    assert edges["scan"].unique().tolist() == stems
+    matrix = read(f"graphs/sub-02/{stems[3]}_meas-{method}_relmat.tsv")
+    assert edges["source"][0] == matrix["source"][0] == matrix.columns[1] == "'=1+1"
+    if method == "correlation":
+        np.testing.assert_allclose(edges["weight"][:15], np.corrcoef(SIGNALS[0].T)[np.triu_indices(6, 1)])
+
+
+def test_fit_then_predict(capsys):
+    assert skconn("fit data --label diagnosis --model svar -o model.skops") == 0
+    assert skconn("predict model.skops data -o predictions.tsv") == 0
+    model, table = make_model("svar", random_state=0).fit(SIGNALS, LABELS), read("predictions.tsv")
+    np.testing.assert_allclose(table[["probability_autism", "probability_control"]], model.predict_proba(SIGNALS))
+    assert table["prediction"].tolist() == model.predict(SIGNALS).tolist()
+    np.savetxt("other.txt", SIGNALS[0][:, :4])
+    capsys.readouterr()
+    assert skconn("predict model.skops other.txt -q") == 1
+    assert "other.txt has 4 regions" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("line", ["benchmark data --models tangent --folds 2", "fit data --model tangent -o m.skops"])
+def test_report(folder, line):
+    assert skconn(f"{line} --label diagnosis --report report.html") == 0
+    assert "autism" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "output"),
+    [
+        ("benchmark data --label diagnosis --models tangent --folds 2 -o out.tsv", "out.tsv"),
+        ("fit data --label diagnosis --model tangent -o out.skops", "out.skops"),
+        ("connect data --method tangent -o .", "meas-tangent_edges.tsv"),
+    ],
+)
+def test_existing_output_is_kept_without_the_flag_and_noticed_before_any_work(folder, capsys, line, output):
+    (folder / output).write_text("precious")
+    assert skconn(line.replace("data", "absent")) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert (folder / output).read_text() == "precious"
+    assert skconn(f"{line} --overwrite") == 0
+    assert (folder / output).read_bytes() != b"precious"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("benchmark data", "--label"),
+        ("benchmark --label diagnosis", "No scans were named"),
+        ("benchmark data --label weight", "no columns named 'weight'"),
+        ("benchmark data --label diagnosis --models tangnet", "Choose from: tangent"),
+        ("benchmark data --label diagnosis --positive adhd", "not among the labels"),
+        ("benchmark data --label diagnosis --transpose", "NYU_0050000_rois_ho.1D has 6 usable frames"),
+        ("benchmark -o results.xlsx", "must end in .csv or .tsv"),
+        ("benchmark -o data/participants.tsv/results.tsv", "not a writable folder"),
+        ("fit . --label diagnosis -o model.skops", "Pass --participants"),
+        ("connect absent -o graphs", "Found no scans"),
+        ("connect data -o graphs --method tangent --n-lags 2", "belong to --method svar"),
+        ("predict data/participants.tsv data", "is damaged"),
+        ("predict graphs.skops data", "does not classify"),
+    ],
+)
+def test_an_error_is_one_line(capsys, line, message):
+    if "graphs.skops" in line:
+        save_model(FunctionalConnectivity().fit(SIGNALS), "graphs.skops")
+    assert skconn(f"{line} --quiet") == 1
+    (printed,) = capsys.readouterr().err.splitlines()
+    assert message in printed
+
+
+def test_transposed_files_are_refused_with_the_flag_that_reads_them(capsys):
+    for index in range(2):
+        np.savetxt(f"sub-{index}.txt", SIGNALS[index][index:].T)
+    assert skconn("connect sub-*.txt -o graphs --method correlation") == 1
+    assert "pass --transpose" in capsys.readouterr().err
+    assert skconn("connect sub-*.txt -o graphs --method correlation --transpose") == 0
+
+
+def test_a_usage_error_is_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        skconn("fit data")
+    assert len(capsys.readouterr().err.splitlines()) == 1
