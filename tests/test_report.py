@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from skconn import ConfoundRemover, FunctionalConnectivity, Scan
+from skconn import ConfoundRemover, FunctionalConnectivity, Scan, SignedGCNClassifier, TaskAwareDagPipeline
 from skconn.benchmark import run_benchmark
 from skconn.datasets import make_cohort
 from skconn.report import write_report
@@ -73,6 +73,15 @@ def test_a_fitted_model_is_scored_beside_the_baseline_and_its_planted_edge_leads
     for phrase in ["C=3.5", "kind='partial correlation'", f"numpy {np.__version__}", "subjects of one site"]:
         assert phrase in page.text
     assert model[0].connectivity_.output == "vector"
+
+
+def test_a_task_aware_models_edges_are_tested_unshaped(report, cohort):
+    model = TaskAwareDagPipeline(classifier=SignedGCNClassifier(max_epochs=2), n_rounds=1, shaping="labels")
+    model.set_params(random_state=0).fit(cohort.scans, cohort.labels)
+    results = run_benchmark(cohort.scans, cohort.labels, ["tangent"], cv=2, verbose=0)
+    page = report(cohort.scans, cohort.labels, results=results, model=model)
+    assert page.tables["edges"] == report(cohort.scans, cohort.labels, overwrite=True).tables["edges"]
+    assert "Losses while" in page.text
 
 
 def test_users_text_stays_text_and_the_page_loads_nothing(report, cohort):

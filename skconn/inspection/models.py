@@ -1,6 +1,7 @@
 """The steps inside a fitted model, and the graphs that no label has touched."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -28,16 +29,18 @@ def unshaped_graphs(model: Any, scans: Scans) -> np.ndarray:
     Returns
     -------
     graphs : ndarray
-        The transformer's graph or matrix output. One that gives vectors is fitted anew to `scans` for its matrices.
+        The transformer's graph output, or else its matrices. A `ConfoundRemover` of vectors is fitted anew for those.
     """
     steps = fitted_steps(model)
     index = connectivity_index(steps)
     if index is None:
         raise TypeError(f"{type(model).__name__} has no connectivity transformer of skconn's, so it has no graphs.")
     connectivity, inputs = steps[index], transform_through(steps[:index], scans)
-    outputs = {name: value for name, value in connectivity.get_params().items() if name.endswith("output")}
-    if "vector" in outputs.values():
-        return clone(connectivity).set_params(**dict.fromkeys(outputs, "matrix")).fit_transform(inputs)
+    params = connectivity.get_params()
+    if params.get("output") == "vector":
+        return copy(connectivity).set_params(output="matrix").transform(inputs)
+    if params.get("connectivity__output") == "vector":
+        return clone(connectivity).set_params(connectivity__output="matrix").fit_transform(inputs)
     return connectivity.transform(inputs)
 
 

@@ -57,10 +57,14 @@ class ReconstructionDisplay:
     def from_estimator(
         cls, estimator: Any, scan: Scan | ArrayLike, *, regions: Sequence[int] | None = None, ax: Axes | None = None
     ) -> Self:
-        """Plot how a fitted `AffinityConnectivity` reconstructs one scan, best one that it has not seen."""
+        """Plot how a fitted `AffinityConnectivity` reconstructs one scan, best one that it has not seen.
+
+        The measured signals are those that the network sees, after any whitening.
+        """
         [scan] = as_scans([scan])
-        [reconstructed] = estimator.reconstruct([scan])
-        return cls(scan.signals, reconstructed, region_names=scan.region_names, tr=scan.tr).plot(ax, regions=regions)
+        signals = estimator.reconstruct([scan])
+        display = cls(signals.measured[0], signals.reconstructed[0], region_names=scan.region_names, tr=scan.tr)
+        return display.plot(ax, regions=regions)
 
     def plot(self, ax: Axes | None = None, *, regions: Sequence[int] | None = None) -> Self:
         """Draw the columns `regions`; by default four that range evenly from the best reconstructed to the worst."""

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
@@ -9,7 +10,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skconn import ConfoundRemover, FunctionalConnectivity, SignedGCNClassifier, SVARDagConnectivity
+from skconn import (
+    ConfoundRemover,
+    FunctionalConnectivity,
+    SignedGCNClassifier,
+    SVARDagConnectivity,
+    TaskAwareDagPipeline,
+)
 from skconn.datasets import make_cohort
 from skconn.inspection import compare_groups, edge_importance, unshaped_graphs
 
@@ -23,6 +30,10 @@ def linear(*steps):
     return make_pipeline(*steps, LogisticRegression())
 
 
+def task_aware(**params):
+    return TaskAwareDagPipeline(classifier=SignedGCNClassifier(max_epochs=3), n_rounds=1, random_state=0, **params)
+
+
 def pairs(table):
     return [frozenset(pair) for pair in table[["source_index", "target_index"]].to_numpy().tolist()]
 
@@ -30,11 +41,11 @@ def pairs(table):
 @pytest.mark.parametrize(
     "model",
     [
-        make_pipeline(SVARDagConnectivity(), SignedGCNClassifier(max_epochs=3, random_state=0)),
+        task_aware(),
         linear(SVARDagConnectivity(output="vector"), StandardScaler(), SelectKBest(k=12)),
         linear(ConfoundRemover(FunctionalConnectivity("partial correlation", output="vector"), "site")),
     ],
-    ids=["network", "selected", "deconfounded"],
+    ids=["task-aware", "selected", "deconfounded"],
 )
 def test_planted_edges_rank_first(cohort, model):
     table = edge_importance(model, cohort.scans, cohort.labels, cv=3, random_state=0)
@@ -43,8 +54,16 @@ def test_planted_edges_rank_first(cohort, model):
     assert table["source"][0] == cohort.region_names[table["source_index"][0]]
 
 
-def test_planted_edges_rank_first_in_the_statistics_of_a_models_graphs(cohort):
-    model = linear(SVARDagConnectivity(output="vector")).fit(cohort.scans, cohort.labels)
+def test_no_label_reaches_the_unshaped_graphs(cohort):
+    model = task_aware(shaping="labels").fit(cohort.scans, cohort.labels)
+    graphs = unshaped_graphs(model, cohort.scans)
+    assert_array_equal(graphs, SVARDagConnectivity(random_state=0).fit_transform(cohort.scans))
+    assert not np.allclose(graphs[:, 0], model.transform(cohort.scans), atol=1e-5)
+
+
+@pytest.mark.parametrize("wrap", [clone, ConfoundRemover])
+def test_planted_edges_rank_first_in_the_statistics_of_a_models_graphs(cohort, wrap):
+    model = linear(wrap(SVARDagConnectivity(output="vector"))).fit(cohort.scans, cohort.labels)
     table = compare_groups(unshaped_graphs(model, cohort.scans), cohort.labels, scans=cohort.scans, random_state=0)
     assert set(pairs(table)[:2]) == set(map(frozenset, cohort.effect_edges.tolist()))
     assert table["p_corrected"][1] < 0.01
