@@ -8,7 +8,7 @@ from skconn.covariance import correlation, map_eigenvalues
 from skconn.signals import standardize
 
 # The rest of the whitened matrix is the identity, so that directions which hold little but noise are barely amplified.
-COHORT_SHARE = 0.3
+COHORT_SHARE = 0.125
 
 
 def cohort_correlation(cohort: Iterable[np.ndarray]) -> np.ndarray:

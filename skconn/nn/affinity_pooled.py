@@ -6,10 +6,11 @@ from torch import Tensor, nn
 from skconn.nn.affinity_base import AffinityNetwork, Regions, Trial, masked_mean
 from skconn.nn.training import Recipe
 
+KERNEL = 5
 N_FILTERS = 16
 N_FEATURES = 8
 N_TARGETS = 32
-REFERENCE_SHARES = (0.005, 0.2)
+REFERENCE_SHARES = (0.05, 0.5)
 
 
 class PooledAffinityNetwork(AffinityNetwork):
@@ -28,7 +29,7 @@ class PooledAffinityNetwork(AffinityNetwork):
     def __init__(self, n_channels: int) -> None:
         super().__init__(n_channels)
         self.log_context = nn.Parameter(torch.tensor(-2.0))
-        self.convolution = nn.Linear(2 * 3, N_FILTERS)
+        self.convolution = nn.Linear(2 * KERNEL, N_FILTERS)
         self.features = nn.Linear(N_FILTERS, N_FEATURES, bias=False)
         self.position = nn.Linear(3, N_FEATURES)
         self.affinity = nn.Linear(N_FEATURES, n_channels, bias=False)
@@ -46,9 +47,7 @@ class PooledAffinityNetwork(AffinityNetwork):
     def embed(self, scan: Regions) -> Tensor:
         """Eq. 1, with time kept: (n_features, n_frames, n_regions), and one more frame for the positions."""
         streams = torch.stack([scan.signals, unexplained(scan.signals, self.log_context.exp() / scan.usable.sum())])
-        # A censored frame is zero, like the padding, and windows of three frames cannot reach past it.
-        padded = nn.functional.pad(streams, (0, 0, 1, 1))
-        windows = torch.cat([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]]).flatten(1)
+        windows = sliding_windows(streams, scan.usable).flatten(0, 1).flatten(1)
         filtered = torch.addmm(self.convolution.bias[:, None], self.convolution.weight, windows).relu_()
         features = (self.features.weight @ filtered).unflatten(1, scan.signals.shape)
         usable = scan.usable[:, None]
@@ -88,6 +87,15 @@ def unexplained(signals: Tensor, strength: Tensor) -> Tensor:
     system = torch.eye(len(short), device=short.device) + strength * (short @ short.T)
     residuals = torch.linalg.solve(system, short)
     return residuals.T if tall else residuals
+
+
+def sliding_windows(streams: Tensor, usable: Tensor) -> Tensor:
+    """Return (n_streams, KERNEL, n_frames, n_regions): each frame's neighbours, zero past a censored frame or an end."""
+    reach, n_frames = KERNEL // 2, len(usable)
+    runs = (1 - usable).cumsum(dim=0)
+    same_run = nn.functional.pad(runs, (reach, reach)).unfold(0, n_frames, 1) == runs
+    neighbours = nn.functional.pad(streams, (0, 0, reach, reach)).unfold(1, n_frames, 1).mT
+    return neighbours * same_run[..., None]
 
 
 def split(scan: Regions) -> tuple[Regions, Regions]:
