@@ -104,11 +104,16 @@ def check_scans(X: Scans, estimator: Any = None, *, reset: bool = True, n_lags: 
         _warn_of_dead_regions(scans, dead)
 
     if reset and estimator is not None:
-        estimator.n_features_in_ = n_regions
-        vars(estimator).pop("feature_names_in_", None)
-        if names:
-            estimator.feature_names_in_ = np.array(names, dtype=object)
+        record_regions(estimator, n_regions, names)
     return scans
+
+
+def record_regions(estimator: Any, n_regions: int, names: Sequence[str] | None) -> None:
+    """Set an estimator's ``n_features_in_``, and its ``feature_names_in_`` where regions have names."""
+    estimator.n_features_in_ = n_regions
+    vars(estimator).pop("feature_names_in_", None)
+    if names:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
 def as_scans(X: Scans) -> list[Scan]:

@@ -27,6 +27,9 @@ from skconn.nn.training import Recipe
 N_FOLDS = 3
 MAX_SCANS = 50_000
 _HEAD_WIDTH = 32
+# Held-out log-likelihood, in nats, that a part must add. Stopping at its best epoch gains a network several by chance.
+_MIN_FOCUS_GAIN = 1.0
+_MIN_NETWORK_GAIN = 8.0
 # Graph entries that a network may read, in all, while its held-out loss does not improve.
 _PATIENCE_IN_ENTRIES = 2.5e7
 _OVERHEAD_IN_ENTRIES = 400
@@ -215,17 +218,19 @@ class SignedGCNClassifier(NetworkClassifier):
         if focus and previous.ridge is not None:
             paths.append(fit_focused(graphs, labels, folds, previous.ridge))
         scores = [path.held_out for path in paths]
+        min_gains = [_MIN_FOCUS_GAIN] * (len(paths) - 1)
 
         networks: list[ChannelNetwork] = []
         self.history_: list[dict[str, float]] = []
         if self.network:
-            offsets = fit_blend(scores, labels).logits(scores) if paths else np.zeros_like(labels.indicators())
+            offsets = fit_blend(scores, labels, min_gains).logits(scores) if paths else 0 * labels.indicators()
             networks, held_out, self.history_ = self._train_networks(
                 graphs, labels, folds, rng, previous.networks, offsets
             )
             scores.append(held_out)
+            min_gains += [_MIN_NETWORK_GAIN] * bool(paths)
 
-        blend = fit_blend(scores, labels)
+        blend = fit_blend(scores, labels, min_gains)
         members = [*(networks[fold : fold + 1] for fold in range(len(folds))), networks]
         models = [self._assemble(graphs, paths, index, member, blend) for index, member in enumerate(members)]
         self.weights_ = weights_of(models[-1])

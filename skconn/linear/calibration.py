@@ -9,9 +9,6 @@ from scipy.special import log_softmax
 
 from skconn.labels import Labels
 
-# Held-out log-likelihood, in nats, that a further model must add. Stopping a network at its best epoch gains it
-# several by chance.
-MIN_GAIN = 8.0
 _INTERCEPT_PENALTY = 1e-3
 
 
@@ -25,14 +22,17 @@ class Blend(NamedTuple):
         return self.intercept + np.tensordot(self.weights, scores, axes=1)
 
 
-def fit_blend(scores: Sequence[np.ndarray], labels: Labels) -> Blend:
-    """Weight the first model's held-out scores, and each further one's only where it clearly adds to them."""
+def fit_blend(scores: Sequence[np.ndarray], labels: Labels, min_gains: Sequence[float] = ()) -> Blend:
+    """Weight the first model's held-out scores, and each further one's only where it adds to them.
+
+    `min_gains` holds the log-likelihood, in nats, that each further model must add.
+    """
     used = np.arange(len(scores)) == 0
     best, lowest_loss = _fit_weights(scores, labels, used)
-    for model in range(1, len(scores)):
+    for model, min_gain in enumerate(min_gains, start=1):
         candidate = used | (np.arange(len(scores)) == model)
         blend, loss = _fit_weights(scores, labels, candidate)
-        if loss < lowest_loss - MIN_GAIN:
+        if loss < lowest_loss - min_gain:
             best, lowest_loss, used = blend, loss, candidate
     return best
 

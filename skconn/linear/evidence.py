@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 # In log units. A few hundred labels say little about these weights, so a free fit would mostly follow noise.
-PRIOR_WIDTH = 0.7
+PRIOR_WIDTH = 0.35
 
 
 def negative_log_evidence(

@@ -14,8 +14,8 @@ from skconn.nn.stack import Channel, GraphStack
 # Regression on indicators times two gives scores near logits, where probabilities are not extreme.
 LOGIT_SCALE = 2.0
 # Prior shares of the labels' variance, relative to that of the node features.
-EDGE_SHARE = 0.4
-NOISE_SHARE = 1.3
+EDGE_SHARE = 0.35
+NOISE_SHARE = 1.5
 # The best penalties do not depend on the number of scans, so a sample finds them.
 _MAX_TUNING_SCANS = 1500
 _INTERCEPT_VARIANCE = 1e3

@@ -20,7 +20,7 @@ from skconn.connectivity.svar import SVARDagConnectivity
 from skconn.labels import Fold, Labels, check_labels, inner_folds
 from skconn.nn.runtime import check_device, one_torch_thread, to_tensor
 from skconn.nn.stack import GraphStack
-from skconn.scans import Scan, Scans, as_scans, subject_groups
+from skconn.scans import Scan, Scans, as_scans, record_regions, subject_groups
 from skconn.svar.families import Families
 from skconn.task_aware.refinement import Guide, refine
 from skconn.task_aware.solved import SolvedScans
@@ -89,6 +89,7 @@ class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
         "contrastive": ["boolean"],
         "confidence_weighting": ["boolean"],
     }
+    n_features_in_: int
 
     def __init__(
         self,
@@ -191,16 +192,6 @@ class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     @property
-    def n_features_in_(self) -> int:
-        """The number of regions."""
-        return self.connectivity_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The regions' names, where the scans had any."""
-        return self.connectivity_.feature_names_in_
-
-    @property
     def _n_rounds(self) -> int:
         return self.n_rounds if self.mu else 0
 
@@ -233,6 +224,7 @@ class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
             connectivity._fit(scans)
             families = self._run_rounds(classifier, SolvedScans.solve(connectivity, scans, device), labels)
         self.connectivity_, self.classifier_, self.classes_ = connectivity, classifier, labels.classes
+        record_regions(self, connectivity.n_features_in_, tuple(getattr(connectivity, "feature_names_in_", ())))
         return dict(zip(weighted.tolist(), families, strict=True))
 
     def _run_rounds(self, classifier: SignedGCNClassifier, solved: SolvedScans, labels: Labels) -> list[Families]:
