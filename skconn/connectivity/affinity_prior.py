@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
 from skconn.scans import Scan
 
@@ -43,9 +42,12 @@ class AlignedPrior:
 
 def _read(prior: Any) -> tuple[np.ndarray, dict[str, int]]:
     """Return the matrix, and the row of each name if it has names."""
-    if np.ndim(prior) != 2 or np.shape(prior)[0] != np.shape(prior)[1]:
-        raise ValueError(f"prior must be a square matrix, a row and a column a region; got shape {np.shape(prior)}.")
-    matrix = check_array(prior, dtype=np.float32, input_name="prior", ensure_all_finite=False)
+    matrix = np.asarray(prior)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(
+            f"prior must be a square matrix, with any region names as index and columns; got shape {matrix.shape}."
+        )
+    matrix = matrix.astype(np.float32)
     if not np.isfinite(matrix).all():
         raise ValueError("prior holds NaN or infinity. Use 1 for affiliated regions and 0 for the others.")
     if not hasattr(prior, "columns") or list(prior.columns) == list(prior.index) == list(range(len(matrix))):

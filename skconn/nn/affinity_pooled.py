@@ -90,7 +90,7 @@ def unexplained(signals: Tensor, strength: Tensor) -> Tensor:
 
 
 def sliding_windows(streams: Tensor, usable: Tensor) -> Tensor:
-    """Return (n_streams, KERNEL, n_frames, n_regions): each frame's neighbours, zero past a censored frame or an end."""
+    """Return (n_streams, KERNEL, n_frames, n_regions): each frame's neighbours, zero past a gap or an end."""
     reach, n_frames = KERNEL // 2, len(usable)
     runs = (1 - usable).cumsum(dim=0)
     same_run = nn.functional.pad(runs, (reach, reach)).unfold(0, n_frames, 1) == runs

@@ -1,0 +1,41 @@
+import numpy as np
+from numpy.testing import assert_allclose
+
+from skconn.whitening import COHORT_SHARE, cohort_correlation, fit_whitener, whiten
+
+TRUTH = np.kron(np.eye(2), np.full((5, 5), 0.6)) + 0.2 + 0.2 * np.eye(10)
+
+
+def cohort(n_scans):
+    return np.random.default_rng(0).multivariate_normal(np.zeros(10), TRUTH, size=(n_scans, 200))
+
+
+def test_whitener_of_an_atlas_inverts_the_shrunk_correlation():
+    whitener = fit_whitener(cohort(60))
+    assert_allclose(
+        whitener @ (COHORT_SHARE * TRUTH + (1 - COHORT_SHARE) * np.eye(10)) @ whitener, np.eye(10), atol=0.01
+    )
+
+
+def test_only_the_global_signal_remains_where_columns_do_not_correspond():
+    rng = np.random.default_rng(0)
+    shuffled = [scan[:, rng.permutation(10)] for scan in cohort(6)]
+    pairs = np.triu_indices(10, 1)
+    plain = np.mean([np.corrcoef(scan.T) for scan in shuffled], axis=0)[pairs]
+    shrunk = cohort_correlation(shuffled)[pairs]
+    assert shrunk.std() < 0.3 * plain.std()
+    assert_allclose(shrunk.mean(), plain.mean())
+
+
+def test_one_scan_leaves_no_trace_of_its_graph():
+    assert np.ptp(cohort_correlation(cohort(1))[np.triu_indices(10, 1)]) == 0
+
+
+def test_whitened_signals_are_z_scores_with_dead_regions_and_censored_frames_at_zero():
+    scans = cohort(5)
+    whitener, scan = fit_whitener(scans), scans[0]
+    scan[:, 2], scan[7] = 3, np.nan
+    scores, usable = whiten(scan, whitener)
+    assert not scores[7].any()
+    assert_allclose(scores[usable].mean(axis=0), 0, atol=1e-12)
+    assert_allclose(scores[usable].std(axis=0), np.arange(10) != 2)
