@@ -19,7 +19,7 @@ from skconn._params import POSITIVE_COUNT, HasMethods, Interval, shared, validat
 from skconn.benchmark.folds import Split, find_subjects, make_splits, with_shares
 from skconn.benchmark.scoring import METRICS, TIMES, Cohort, positive_class
 from skconn.benchmark.store import FoldStore
-from skconn.classifiers.labels import check_labels
+from skconn.labels import check_labels
 from skconn.scans import Scans, check_scans
 
 _COLUMNS = ["model", "train_share", "repeat", "fold", "n_train", "n_test", *METRICS, *TIMES, "positive", "error"]
