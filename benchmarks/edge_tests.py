@@ -40,7 +40,11 @@ def count_false_alarms(folder: Path) -> None:
         ("Random", lambda rng: 0.5, {}),
         ("Random; one in ten is a patient", lambda rng: 0.1, {}),
         ("Depend on site; site not given", lambda rng: rng.uniform(0.1, 0.9, site_codes.max() + 1)[site_codes], {}),
-        ("Depend on site; site given", lambda rng: rng.uniform(0.1, 0.9, site_codes.max() + 1)[site_codes], adjusted),
+        (
+            "Depend on site; site and motion given",
+            lambda rng: rng.uniform(0.1, 0.9, site_codes.max() + 1)[site_codes],
+            adjusted,
+        ),
     ]
     print("\n| Labels | Cohorts with a false alarm |\n|---|---|")
     for name, draw_shares, options in cases:
@@ -50,6 +54,16 @@ def count_false_alarms(folder: Path) -> None:
             edges = compare_groups(graphs, y, n_permutations=99, random_state=seed, **options)
             n_alarms += edges["p_corrected"].min() <= 0.05
         print(f"| {name} | {n_alarms / N_COHORTS:.1%} |")
+
+
+def count_under_unequal_spread() -> None:
+    print("\n| Patients, controls | Cohorts with a false alarm |\n|---|---|")
+    for n_patients, n_controls in [(50, 50), (40, 160), (20, 80), (8, 24)]:
+        rng, n_alarms, y = np.random.default_rng(0), 0, np.repeat([1, 0], [n_patients, n_controls])
+        for seed in range(N_COHORTS):
+            graphs = rng.normal(size=(len(y), 20, 20)) * (1 + 0.5 * y[:, np.newaxis, np.newaxis])
+            n_alarms += compare_groups(graphs, y, n_permutations=99, random_state=seed)["p_corrected"].min() <= 0.05
+        print(f"| {n_patients}, {n_controls} | {n_alarms / N_COHORTS:.1%} |")
 
 
 def remove_site(folder: Path) -> None:
@@ -70,4 +84,5 @@ if __name__ == "__main__":
     time_corrections()
     if folder:
         count_false_alarms(folder)
+        count_under_unequal_spread()
         remove_site(folder)

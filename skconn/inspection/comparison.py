@@ -149,7 +149,8 @@ def _residual_edges(
     residuals = np.zeros((len(labels), len(edges)), dtype=np.float32)
     unit_means = averager(design.units)
     for batch in gen_batches(len(edges), 8 * EDGES_A_BATCH):
-        weights = unit_means @ stack[:, *positions_of(edges.iloc[batch])]
+        channels, sources, targets = positions_of(edges.iloc[batch])
+        weights = unit_means @ stack[:, channels, sources, targets]
         left = nuisance.remove(weights)
         left[:, np.abs(left).max(axis=0) <= _ROUNDING * np.abs(weights).max(axis=0)] = 0
         effects[..., batch], residuals[:, batch] = measure_effects(labels, left, nuisance), unit_columns(left)

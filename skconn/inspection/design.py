@@ -44,8 +44,8 @@ class Design:
 def make_design(y: ArrayLike, n_scans: int, groups: ArrayLike | None, sites: ArrayLike | None) -> Design:
     """Check labels, subjects and sites, and decide what is shuffled within what."""
     labels = subject_labels(y, n_scans, groups)
-    if sites is not None and len(sites := np.asarray(sites, dtype=object)) != n_scans:
-        raise ValueError(f"Got {n_scans} scans and {len(sites)} sites. Give one site a scan.")
+    if sites is not None and np.size(sites) != n_scans:
+        raise ValueError(f"Got {n_scans} scans and {np.size(sites)} sites. Give one site a scan.")
     scans = pd.DataFrame({"target": labels.targets, "subject": labels.groups, "site": 0})
     if sites is not None:
         scans["site"] = pd.factorize(as_categories(pd.Series(sites)))[0]

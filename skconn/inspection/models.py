@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from skconn.connectivity.base import ConnectivityTransformer
@@ -29,18 +31,18 @@ def unshaped_graphs(model: Any, scans: Scans) -> np.ndarray:
     Returns
     -------
     graphs : ndarray
-        The transformer's graph output, or else its matrices. A `ConfoundRemover` of vectors is fitted anew for those.
+        The transformer's graph output, or else its matrices. A `ConfoundRemover` takes its slopes from `scans`.
     """
     steps = fitted_steps(model)
     index = connectivity_index(steps)
     if index is None:
         raise TypeError(f"{type(model).__name__} has no connectivity transformer of skconn's, so it has no graphs.")
     connectivity, inputs = steps[index], transform_through(steps[:index], scans)
-    params = connectivity.get_params()
-    if params.get("output") == "vector":
-        return copy(connectivity).set_params(output="matrix").transform(inputs)
-    if params.get("connectivity__output") == "vector":
-        return clone(connectivity).set_params(connectivity__output="matrix").fit_transform(inputs)
+    if isinstance(connectivity, ConfoundRemover):
+        unshaped = FunctionTransformer(partial(unshaped_graphs, connectivity.connectivity_))
+        return clone(connectivity).set_params(connectivity=unshaped).fit_transform(inputs)
+    if connectivity.output == "vector":
+        connectivity = copy(connectivity).set_params(output="matrix")
     return connectivity.transform(inputs)
 
 

@@ -113,7 +113,9 @@ class _Contrasts:
 
     def __init__(self, x: np.ndarray, nuisance: Nuisance, dtype: type) -> None:
         w = nuisance.weights(x)
-        self.x, self.w, self.twice_wx = (array.astype(dtype, order="C") for array in (x, w, 2 * w * x))
+        self.x: np.ndarray = x.astype(dtype, order="C")
+        self.w: np.ndarray = w.astype(dtype, order="C")
+        self.twice_wx = 2 * self.w * self.x
         self.wxx = (w * x**2).sum(axis=1, keepdims=True).astype(dtype)
 
     def variance(self, y: np.ndarray, r: np.ndarray) -> np.ndarray:

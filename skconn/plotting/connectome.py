@@ -14,7 +14,7 @@ from skconn._extras import needs_extra
 from skconn.inspection.edges import is_symmetric
 from skconn.inspection.networks import check_networks
 from skconn.labels import check_labels
-from skconn.plotting.style import COLORS, GREY, as_matrices, as_matrix, axes_or_new, color, literal, marker
+from skconn.plotting.style import COLORS, GREY, as_matrices, as_matrix, axes_or_new, color, dashes, literal, marker
 
 # nilearn's direction, the MNI axes that run right and up, and the letters at the left and right.
 _VIEWS = {"axial": ("z", [0, 1], "LR"), "sagittal": ("x", [1, 2], "PA"), "coronal": ("y", [0, 2], "LR")}
@@ -102,7 +102,8 @@ class ConnectomeDisplay:
         magnitudes = self._magnitudes()
         strongest = np.argsort(-magnitudes, axis=None, kind="stable")[: min(self.n_edges, np.count_nonzero(magnitudes))]
         self.edges_ = np.column_stack(np.unravel_index(strongest[::-1], magnitudes.shape))
-        networks = check_networks([None] * len(magnitudes) if self.networks is None else self.networks, len(magnitudes))
+        n_regions = len(magnitudes)
+        networks = check_networks(np.zeros(n_regions) if self.networks is None else self.networks, n_regions)
         styles = [self._edge_style(i, j, networks.codes, vmax or magnitudes.max()) for i, j in self.edges_]
         arrowstyle = "-" if is_symmetric([self.matrix]) else "-|>"
 
@@ -145,17 +146,18 @@ class ConnectomeDisplay:
         sizes = np.where(np.isin(range(len(points)), self.edges_), 18, 4)
         for k in range(networks.max() + 1):
             shade, members = "0.3" if self.networks is None else color(k), networks == k
-            ax.scatter(*points[members].T, s=sizes[members], c=shade, marker=marker(k), ec="0.3", lw=0.3, zorder=3)
+            x, y = points[members].T
+            ax.scatter(x, y, s=sizes[members], c=shade, marker=marker(k), ec="0.3", lw=0.3, zorder=3)
 
     def _draw_legend(self, networks: list[str]) -> None:
         signed = self.networks is None
         handles = [
             Line2D([], [], color=_sign_color(sign) if signed else GREY, linestyle=style, label=name)
-            for name, sign, style in [("Positive", 1, "-"), ("Negative", -1, "--")]
+            for name, sign, style in [("Positive", 1, dashes(0)), ("Negative", -1, dashes(1))]
         ]
         if not signed:
             handles += [Line2D([], [], color=color(k), marker=marker(k), label=name) for k, name in enumerate(networks)]
-        labels = [handle.get_label() for handle in handles]
+        labels = [str(handle.get_label()) for handle in handles]
         self.legend_ = self.ax_.legend(
             handles,
             labels,

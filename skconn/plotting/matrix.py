@@ -69,7 +69,7 @@ class MatrixDisplay:
         if shown.empty:
             raise ValueError(f"The table has no edges of channel {channel}; it has {np.unique(edges['channel'])}.")
         names = named_regions(edges)
-        n_regions = max(names.index.max() + 1, np.size(params.get("networks")))
+        n_regions = max(names.index.max() + 1, np.size(params.get("networks", ())))
         matrix = np.zeros((n_regions, n_regions))
         matrix[shown["source_index"], shown["target_index"]] = shown[value]
         defaults = {
@@ -118,7 +118,7 @@ class MatrixDisplay:
         # The nearest places that keep small networks' names apart, each joined to its block in place of a tick.
         gaps = np.arange(len(sizes)) * last / max(_MAX_TICKS, len(sizes))
         places = gaps + isotonic_regression(centres - gaps).x.clip(0, last - gaps[-1])
-        style = {"color": "black", "linewidth": 0.8, "clip_on": False, "scalex": False, "scaley": False}
+        style: dict = {"color": "black", "linewidth": 0.8, "clip_on": False, "scalex": False, "scaley": False}
         self.ax_.plot([centres, places], [0, -0.02], transform=self.ax_.get_xaxis_transform(), **style)
         self.ax_.plot([0, -0.02], [centres, places], transform=self.ax_.get_yaxis_transform(), **style)
         self.ax_.tick_params(length=0, pad=10)

@@ -38,7 +38,7 @@ def inspect_scans(scans: Sequence[Scan], y: np.ndarray) -> pd.DataFrame:
         alike = by_signs.setdefault(np.packbits(scores > 1e-6).tobytes(), [])
         original = next((other for other in alike if _same_signals(scans[other], scores)), index)
         alike.append(index)
-        dead = np.flatnonzero(~live_regions(scan.signals))
+        dead = np.flatnonzero(~live_regions(scan.signals)).tolist()
         rows.append(
             {
                 "scan": index,

@@ -30,7 +30,7 @@ def describe_edges(
 ) -> dict[str, Any]:
     """Test label-free graphs of the scans whose covariates are complete; return the top edges and their figures."""
     covariates = covariate_table(scans)
-    kept = np.flatnonzero(covariates.notna().all(axis=1))
+    kept = np.flatnonzero(covariates.notna().all(axis=1)).tolist()
     try:
         connectivity, graphs = _label_free_graphs(model, scans)
         table = compare_groups(

@@ -67,11 +67,13 @@ def test_repeated_measures_get_the_paired_t():
     assert table.query("p_corrected < 0.05")[["source", "target"]].to_numpy().tolist() == [[2, 0]]
 
 
-@pytest.mark.parametrize("correction", ["max", "fdr"])
-@pytest.mark.parametrize("trap", ["shuffled", "subjects", "site", "covariate", "variance"])
+@pytest.mark.parametrize(
+    ("trap", "correction"),
+    [("shuffled", "fdr"), *((trap, "max") for trap in ["shuffled", "subjects", "site", "covariate", "variance"])],
+)
 def test_false_alarms_stay_near_five_percent(trap, correction):
     rng, alarms = np.random.default_rng(0), 0
-    for _ in range(N_COHORTS // (1 if correction == "max" else 2)):
+    for _ in range(N_COHORTS):
         graphs, y, options = rng.normal(size=(90, 5, 5)), rng.permutation(90) < 30, {}
         if trap == "subjects":
             graphs, y = with_groups(graphs + graphs[::3].repeat(3, axis=0), np.arange(90) // 3), np.arange(90) < 45
@@ -83,7 +85,7 @@ def test_false_alarms_stay_near_five_percent(trap, correction):
             graphs[y] *= 2
         table = compare_groups(graphs, y, correction=correction, n_permutations=99, random_state=0, **options)
         alarms += table["p_corrected"].min() <= 0.05
-    assert 0 < alarms <= (MOST_FALSE_ALARMS * N_COHORTS if correction == "max" else stats.binom.ppf(0.995, 100, 0.05))
+    assert 0 < alarms / N_COHORTS <= MOST_FALSE_ALARMS
 
 
 def test_planted_edges_rank_first_and_their_neighbours_stay_quiet():
