@@ -9,69 +9,99 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.signals import standardize
+from skconn.signals import live_regions, standardize, usable_frames
 from skconn.svar.moments import Moments
 
-MAX_POOLS = 16
+_MAX_POOLS = 16
 _MAX_POOLED_ENTRIES = 2**27
-# Keeps duplicate regions and band-passed signals invertible in float32.
-JITTER = 1e-3
+_JITTER = 1e-3  # keeps duplicate regions and band-passed signals invertible in float32
+_MAX_RIDGE = 1.5
 
 
 class Evidence(NamedTuple):
-    """Lagged covariances of pools of about equal size."""
+    """Lagged covariances of pools of about equal size, and what else a solver needs to know."""
 
-    covariances: np.ndarray  # (n_pools, n_columns, n_columns), float32
-    coskewness: np.ndarray  # (n_regions, n_regions)
+    covariances: np.ndarray  # (n_pools, n_columns, n_columns), float32, with `ridge` on the diagonal
+    correlation: np.ndarray  # (n_regions, n_regions), over all pools
+    coskewness: np.ndarray  # (n_regions, n_regions), over all pools
     n_effective: float  # independent frames in a pool
-    redundancy: float  # frames for each independent one
+    ridge: float = 0.0
+
+    @property
+    def n_regions(self) -> int:
+        return len(self.correlation)
+
+    @property
+    def precision(self) -> float:
+        """One over the variance of a pool's correlation between unrelated columns, which the ridge shrinks."""
+        return self.n_effective * (1 + self.ridge) ** 2
+
+    @property
+    def max_parents(self) -> int:
+        return max(int(self.n_effective / 3), 1)
+
+    def with_ridge(self, ridge: float) -> "Evidence":
+        """Return the same evidence under another ridge."""
+        if ridge == self.ridge:
+            return self
+        change = np.float32(ridge - self.ridge) * np.eye(self.covariances.shape[1], dtype=np.float32)
+        return self._replace(covariances=self.covariances + change, ridge=ridge)
 
 
-def deal(cohort: Sequence[np.ndarray], n_lags: int) -> list[tuple[int, int]]:
-    """Return (scan, pool) pairs that balance the pools' frames, whatever the order of the scans."""
+def deal(cohort: Sequence[np.ndarray], n_lags: int) -> tuple[np.ndarray, list[int]]:
+    """Return the scans' indices, and a pool for each that balances the frames, whatever the order of the scans."""
     keys, lengths = zip(*map(_fingerprint, cohort), strict=True)
     n_columns = cohort[0].shape[1] * (n_lags + 1)
-    n_pools = min(round(sum(lengths) / max(lengths)), MAX_POOLS, max(_MAX_POOLED_ENTRIES // n_columns**2, 2))
-    sizes, pairs = np.zeros(n_pools), []
+    n_pools = min(round(sum(lengths) / max(lengths)), _MAX_POOLS, max(_MAX_POOLED_ENTRIES // n_columns**2, 2))
     # Shuffled, because dealing in turn would give each pool the same mix of scans, and cancel their differences.
-    for scan in np.random.default_rng(0).permutation(np.argsort(keys, kind="stable")):
-        pairs.append((int(scan), int(sizes.argmin())))
-        sizes[sizes.argmin()] += lengths[scan]
-    return pairs
+    indices = np.random.default_rng(0).permutation(np.argsort(keys, kind="stable"))
+    sizes, pools = np.zeros(n_pools), []
+    for index in indices:
+        pools.append(int(sizes.argmin()))
+        sizes[pools[-1]] += lengths[index]
+    return indices, pools
 
 
-def pool(moments: Iterable[Moments], pools: Sequence[int]) -> Evidence:
+def cohort_evidence(moments: Iterable[Moments], pools: Sequence[int], shrinkage: float) -> Evidence:
     """Average a stream of scans' moments within their pools."""
     n_frames, n_effective = np.zeros((2, max(pools) + 1))
-    for index, (scan, label) in enumerate(zip(moments, pools, strict=True)):
+    for index, (scan, pool) in enumerate(zip(moments, pools, strict=True)):
         assert scan.coskewness is not None
         if index == 0:
             covariances = np.zeros((len(n_frames), *scan.covariance.shape), np.float32)
             coskewness = np.zeros(scan.coskewness.shape)
-        covariances[label] += np.float32(scan.n_frames) * scan.covariance
+        covariances[pool] += np.float32(scan.n_frames) * scan.covariance
         coskewness += scan.n_frames * scan.coskewness
-        n_frames[label] += scan.n_frames
-        n_effective[label] += scan.n_effective
+        n_frames[pool] += scan.n_frames
+        n_effective[pool] += scan.n_effective
     covariances /= n_frames.astype(np.float32)[:, np.newaxis, np.newaxis]
-    harmonic_mean = 1 / np.mean(1 / n_effective)
-    return Evidence(
-        _jittered(covariances), coskewness / n_frames.sum(), harmonic_mean, n_frames.sum() / n_effective.sum()
-    )
+    evidence = _evidence(covariances, coskewness / n_frames.sum(), 1 / np.mean(1 / n_effective))
+    return evidence.with_ridge(shrinkage * _ridge(evidence.correlation, n_frames.sum() / n_effective.sum()))
 
 
-def alone(scan: Moments) -> Evidence:
-    """Return one scan's evidence, in the memory of its moments."""
+def _ridge(correlation: np.ndarray, redundancy: float) -> float:
+    """Return a strong ridge for signals that are both band-passed and widely correlated, and none for others.
+
+    Exact conditioning leaves next to nothing of such a signal, and the parents that it picks do not replicate.
+    """
+    overlap = np.sum(correlation**2) / len(correlation) - 1  # a few under a sparse graph, and over 10 in a brain
+    return float(_MAX_RIDGE * np.interp(redundancy, [1.5, 2.5], [0, 1]) * np.interp(overlap, [4, 7], [0, 1]))
+
+
+def scan_evidence(scan: Moments) -> Evidence:
+    """Return one scan as a single pool."""
     assert scan.coskewness is not None
-    covariances = _jittered(scan.covariance[np.newaxis])
-    return Evidence(covariances, scan.coskewness, scan.n_effective, scan.n_frames / scan.n_effective)
+    return _evidence(scan.covariance[np.newaxis].copy(), scan.coskewness, scan.n_effective)
 
 
-def _jittered(covariances: np.ndarray) -> np.ndarray:
-    np.einsum("pii->pi", covariances)[:] += JITTER
-    return covariances
+def _evidence(covariances: np.ndarray, coskewness: np.ndarray, n_effective: float) -> Evidence:
+    n_regions = len(coskewness)
+    correlation = covariances[:, :n_regions, :n_regions].sum(axis=0) / np.float32(len(covariances))
+    np.einsum("pii->pi", covariances)[:] += _JITTER
+    return Evidence(covariances, correlation, coskewness, float(n_effective))
 
 
 def _fingerprint(signals: np.ndarray) -> tuple[float, int]:
     """Return a number that ignores the regions' units and order, and the number of usable frames."""
-    frames = signals[~np.isnan(np.fmax.reduce(signals, axis=1))]
-    return float(np.abs(standardize(frames[:8])[0]).sum()), len(frames)
+    usable = np.flatnonzero(usable_frames(signals, live_regions(signals)))
+    return float(np.abs(standardize(signals[usable[:8]])[0]).sum()), len(usable)

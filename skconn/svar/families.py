@@ -7,7 +7,6 @@ import numpy as np
 from skconn.svar._jit import compiled, inner
 from skconn.svar.moments import Moments
 
-R = [3.0]
 _MIN_VARIANCE = 1e-4
 
 
@@ -28,47 +27,51 @@ class Families(NamedTuple):
         return weights[:-1].reshape(-1, n_regions, n_regions)
 
 
+def dag_of(parents: np.ndarray) -> np.ndarray:
+    """Return the contemporaneous edges as a mask, where ``[i, j]`` means that i drives j."""
+    targets, slots = np.nonzero((parents >= 0) & (parents < len(parents)))
+    dag = np.zeros((len(parents), len(parents)), bool)
+    dag[parents[targets, slots], targets] = True
+    return dag
+
+
 def complete_parents(parents: np.ndarray, n_lags: int, along_edges: bool) -> np.ndarray:
-    """Add each region's own past to its parents, and sort them.
+    """Add each region's own past to its parents, sort them, and move the padding to the end.
 
     With `along_edges`, add the previous frame of both its contemporaneous parents and children, so that a scan can show
     which of two linked regions leads, even where the cohort as a whole does not.
     """
-    n_regions = len(parents)
-    regions = np.arange(n_regions)
-    drives = np.zeros((n_regions, (n_lags + 1) * n_regions + 1), bool)
-    drives[regions[:, np.newaxis], parents] = True
-    drives[regions[:, np.newaxis], regions[:, np.newaxis] + n_regions * np.arange(1, n_lags + 1)] = True
+    n_regions, n_columns = len(parents), len(parents) * (n_lags + 1)
+    regions = np.arange(n_regions)[:, np.newaxis]
+    drives = np.zeros((n_regions, n_columns + 1), bool)  # the last column takes the padding
+    drives[regions, parents] = drives[regions, regions + np.arange(n_regions, n_columns, n_regions)] = True
     if along_edges and n_lags:
         drives[:, n_regions : 2 * n_regions] |= drives[:, :n_regions] | drives[:, :n_regions].T
-    return padded_parents(drives[:, :-1])
+    targets, columns = np.divmod(np.flatnonzero(drives[:, :-1]), n_columns)
+    slots = np.arange(len(targets)) - np.searchsorted(targets, targets)
+    completed = np.full((n_regions, slots.max(initial=0) + 1), -1, np.int32)
+    completed[targets, slots] = columns
+    return completed
 
 
-def padded_parents(drives: np.ndarray) -> np.ndarray:
-    """Turn a mask of shape (n_regions, n_columns) into rows of columns, padded with -1."""
-    counts = np.count_nonzero(drives, axis=1)
-    parents = np.full((len(drives), max(counts.max(), 1)), -1, np.int32)
-    parents[np.arange(parents.shape[1]) < counts[:, np.newaxis]] = np.flatnonzero(drives) % drives.shape[1]
-    return parents
-
-
-def solve_families(moments: Moments, parents: np.ndarray, converged: bool) -> Families:
+def solve_families(moments: Moments, parents: np.ndarray, shrinkage: float, converged: bool) -> Families:
     """Return the weights that minimise each region's residual variance under `family_moments`."""
-    weights, noise_variances = _solve(moments.covariance, parents, _ridges(moments, parents))
+    weights, noise_variances = _solve(moments.covariance, parents, _ridge(moments, parents, shrinkage))
     return Families(parents, weights, noise_variances, moments.n_frames, converged)
 
 
-def family_moments(moments: Moments, parents: np.ndarray) -> np.ndarray:
+def family_moments(moments: Moments, parents: np.ndarray, shrinkage: float) -> np.ndarray:
     """Return each region's shrunk covariance with its parents, of shape (n_regions, 1 + width, 1 + width).
 
     The region comes first. Padding has unit variance and no covariance, so its best weight is zero.
     """
-    return _gather_all(moments.covariance, parents, _ridges(moments, parents))
+    return _gather_all(moments.covariance, parents, _ridge(moments, parents, shrinkage))
 
 
-def _ridges(moments: Moments, parents: np.ndarray) -> np.ndarray:
-    """Return what to add to the parents' variances: more for many parents, and less for many frames."""
-    return R[0] * np.count_nonzero(parents >= 0, axis=1) / moments.n_effective + _MIN_VARIANCE
+def _ridge(moments: Moments, parents: np.ndarray, shrinkage: float) -> float:
+    """Return what to add to the parents' variances: little while frames far outnumber parents, and then steeply more."""
+    load = np.count_nonzero(parents >= 0) / len(parents) / moments.n_effective
+    return shrinkage * load * (1 + 6 * load) + _MIN_VARIANCE
 
 
 @inner
@@ -87,25 +90,25 @@ def _gather(covariance: np.ndarray, region: int, parents: np.ndarray, ridge: flo
 
 
 @compiled
-def _gather_all(covariance: np.ndarray, parents: np.ndarray, ridges: np.ndarray) -> np.ndarray:
+def _gather_all(covariance: np.ndarray, parents: np.ndarray, ridge: float) -> np.ndarray:
     n_regions, width = parents.shape
     families = np.zeros((n_regions, width + 1, width + 1), np.float32)
     for region in range(n_regions):
-        count = _gather(covariance, region, parents[region], ridges[region], families[region])
+        count = _gather(covariance, region, parents[region], ridge, families[region])
         for slot in range(count + 1, width + 1):
             families[region, slot, slot] = 1
     return families
 
 
 @compiled
-def _solve(covariance: np.ndarray, parents: np.ndarray, ridges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _solve(covariance: np.ndarray, parents: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
     n_regions, width = parents.shape
     weights, noise_variances = np.zeros((n_regions, width)), np.zeros(n_regions)
     family = np.empty((width + 1, width + 1))
     for region in range(n_regions):
         if covariance[region, region] == 0:
             continue
-        count = _gather(covariance, region, parents[region], ridges[region], family)
+        count = _gather(covariance, region, parents[region], ridge, family)
         # Cholesky from the last parent up to the region itself, whose pivot is then the residual variance.
         for row in range(count, -1, -1):
             for column in range(count, row - 1, -1):

@@ -34,13 +34,21 @@ def family_objective(weights: Tensor, moments: Tensor) -> Tensor:
 
 def cyclicity(dag: Tensor) -> Tensor:
     """Return ``tr(exp(A * A)) - n_regions`` (Eq. 13), which is zero only without cycles."""
-    return torch.linalg.matrix_exp(dag * dag).diagonal(dim1=-2, dim2=-1).sum(-1) - dag.shape[-1]
+    squares = dag * dag
+    exponential = torch.linalg.matrix_exp(squares.detach())
+    # This zero carries the gradient, exp(A * A).T, for which autograd would take an exponential of twice the size.
+    zero = (exponential.mT * (squares - squares.detach())).sum((-2, -1))
+    return exponential.diagonal(dim1=-2, dim2=-1).sum(-1) - dag.shape[-1] + zero
 
 
-def dense_objective(weights: Tensor, covariance: Tensor, l1: Tensor | float, cycle_weight: float) -> Tensor:
-    """Return Eq. 8-13, for `weights` that stack the contemporaneous matrix on the lagged ones."""
+def dense_objective(weights: Tensor, covariance: Tensor, l1: Tensor | None, cycle_weight: float) -> Tensor:
+    """Return Eq. 8-13, for `weights` that stack the contemporaneous matrix on the lagged ones.
+
+    With `l1` at None, only the smooth terms.
+    """
     n_regions = weights.shape[-1]
     dag = weights[..., :n_regions, :]
     log_determinant = torch.linalg.slogdet(torch.eye(n_regions, dtype=dag.dtype, device=dag.device) - dag).logabsdet
     likelihood = gaussian_loss(residual_variances(weights, covariance)) - log_determinant
-    return likelihood + l1 * weights.abs().sum((-2, -1)) + cycle_weight * cyclicity(dag)
+    smooth = likelihood + cycle_weight * cyclicity(dag)
+    return smooth if l1 is None else smooth + l1 * weights.abs().sum((-2, -1))

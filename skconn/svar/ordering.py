@@ -66,7 +66,9 @@ def make_neighbourhoods(
                 variances[region, pool, slot] = local[region, pool, slot, slot]
     memo_sets = np.empty((n_regions, _MEMO_SIZE, 2), np.int64)
     memo_scores = np.empty((n_regions, _MEMO_SIZE))
-    return Neighbourhoods(columns, mirror, local, variances, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64))
+    return Neighbourhoods(
+        columns, mirror, local, variances, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64)
+    )
 
 
 def improve_order(

@@ -1,4 +1,4 @@
-"""The order search, from evidence to each region's parents."""
+"""From evidence to each region's parents: screen candidates, search the orders, select."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,14 @@ from scipy.special import chdtri
 from skconn.svar.evidence import Evidence
 from skconn.svar.ordering import N_SLOTS, improve_order, make_neighbourhoods
 from skconn.svar.orientation import skew_evidence
-from skconn.svar.prices import P, Prices
+from skconn.svar.prices import Prices
 from skconn.svar.selection import Selection, make_workspace, select_all
+
+MAX_PARENTS = 24
+_MAX_SCREENED = 12
+_ECHO_SHARE = 1 / 6
+_MAX_ECHO = 0.1
+_EXACT_PENALTY = 1.5
 
 
 class Structure(NamedTuple):
@@ -19,47 +25,62 @@ class Structure(NamedTuple):
     converged: bool
 
 
-def search_structure(evidence: Evidence, penalty: float = 1.0) -> Structure:
+def search_structure(evidence: Evidence, penalty: float) -> Structure:
     """Return the best-scoring structure that the search finds."""
-    covariances, n_regions = evidence.covariances, len(evidence.coskewness)
-    n_pools, n_columns = covariances.shape[:2]
     prices = Prices(evidence, penalty)
-    odds, slack = prices.odds, prices.screening_slack
-    most = max(int(evidence.n_effective / 3), 1)
-    wide = make_workspace(n_pools, n_columns, min(P["screen"], most))
-    narrow = make_workspace(n_pools, N_SLOTS, min(P["local"], most))
+    # With every other region allowed, selection finds a region's parents, its children and their parents.
+    blankets = _select(evidence, None, prices.odds, prices.screening_slack, _MAX_SCREENED)
+    order = np.argsort(-blankets.scores, kind="stable")  # what the others explain least is likeliest a source
+    order, _ = _reorder(evidence, order, blankets, blankets.tried, prices.odds, n_restarts=1)
 
-    draft = blankets = select_all(covariances, np.zeros(n_regions, np.int64), odds, slack, wide)
-    order, wishes = np.argsort(-blankets.scores, kind="stable"), blankets.tried
-    lead = np.zeros((n_regions, n_regions))
-    for round_ in range(P["rounds"]):
-        if round_:
-            draft = select_all(covariances, np.argsort(order), odds, slack, wide)
-            wishes = np.hstack([draft.tried, wishes])
-        if round_ or P["early"]:
-            sources, targets, partials = _edges(_without_echoes(draft, evidence), draft)
-            if round_ or P["early"]>1: prices.adapt(sources, targets, partials)
-            if P["tried"] and n_pools == 1: sources, targets, _ = _edges(draft.tried, draft)
-            lead[:] = 0
-            lead[sources, targets] = skew_evidence(evidence.coskewness, prices.correlation, evidence.n_effective * n_pools, sources, targets) / evidence.n_effective
-            lead[targets, sources] = -lead[sources, targets]
-        order, converged = improve_order(order, make_neighbourhoods(covariances, wishes, order, odds), lead, P["restarts"][round_], narrow)
-    wide = make_workspace(n_pools, n_columns, min(P["maxp"], most))
-    return Structure(_without_echoes(select_all(covariances, np.argsort(order), odds, slack**P["slack"], wide), evidence), converged)
+    # A parent can hide behind a child in the first screening, and shows once the children are barred.
+    draft = _select(evidence, order, prices.odds, prices.screening_slack, _MAX_SCREENED)
+    prices.adapt(draft)
+    wishes = np.hstack([draft.tried, blankets.tried])
+    order, converged = _reorder(evidence, order, draft, wishes, prices.odds, n_restarts=2)
+    parents = select_in_order(evidence, order, prices.odds)
+    if evidence.ridge:  # it hides edges between regions that correlate little, such as those that few scans have
+        exact = evidence.with_ridge(0.0)
+        parents = np.hstack([parents, select_in_order(exact, order, Prices(exact, _EXACT_PENALTY * penalty).odds)])
+    return Structure(parents, converged)
 
 
-def _edges(parents: np.ndarray, selection: Selection) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the contemporaneous edges' sources and targets, and their partial correlations in each pool."""
-    targets, slots = np.nonzero((parents >= 0) & (parents < len(parents)))
-    return parents[targets, slots], targets, selection.partials[targets, slots]
+def select_in_order(evidence: Evidence, order: np.ndarray, odds: np.ndarray) -> np.ndarray:
+    """Return each region's parents among the lags and the regions before it."""
+    return _select(evidence, order, odds, 1.0, MAX_PARENTS).parents
 
 
-def _without_echoes(selection: Selection, evidence: Evidence) -> np.ndarray:
-    """Return the parents, less those that are faint and the same in all pools."""
+def _select(evidence: Evidence, order: np.ndarray | None, odds: np.ndarray, slack: float, most: int) -> Selection:
+    position = np.zeros(evidence.n_regions, np.int64) if order is None else np.argsort(order)
+    work = make_workspace(*evidence.covariances.shape[:2], min(most, evidence.max_parents))
+    selection = select_all(evidence.covariances, position, odds, slack, work)
+    return selection if len(evidence.covariances) == 1 else _without_echoes(selection, evidence)
+
+
+def _without_echoes(selection: Selection, evidence: Evidence) -> Selection:
+    """Drop the parents that are faint beside the graph's edges, and the same in all pools.
+
+    Measurement noise leaves an echo of each strong edge on its neighbours, which a large cohort makes significant.
+    An edge that only some scans have is faint on average too, but differs between pools.
+    """
+    n_pools, partials = len(evidence.covariances), selection.partials
+    edges = selection.edges()[2]
+    typical = np.vdot(edges, edges) / max(edges.size, 1)
+    faint = partials.mean(axis=2) ** 2 < min(_ECHO_SHARE * typical, _MAX_ECHO**2)
+    steady = n_pools * partials.var(axis=2) * evidence.precision < chdtri(n_pools - 1, 0.01)
+    return selection._replace(parents=np.where(faint & steady, -1, selection.parents))
+
+
+def _reorder(
+    evidence: Evidence, order: np.ndarray, draft: Selection, wishes: np.ndarray, odds: np.ndarray, n_restarts: int
+) -> tuple[np.ndarray, bool]:
+    """Search the orders, with candidates from `wishes`, and the skew's evidence on the links of a `draft`."""
     n_pools = len(evidence.covariances)
-    if n_pools == 1 or not (edges := _edges(selection.parents, selection)[2]).size:
-        return selection.parents
-    partials = selection.partials
-    faint = partials.mean(axis=2) ** 2 < min(np.mean(edges**2) / P["faint"], 0.01)
-    steady = partials.var(axis=2) * n_pools * evidence.n_effective < chdtri(n_pools - 1, 0.01)
-    return np.where(faint & steady, -1, selection.parents)
+    # One scan leaves many links in doubt, and any of them may yet become an edge.
+    sources, targets, _ = (draft._replace(parents=draft.tried) if n_pools == 1 else draft).edges()
+    gains = skew_evidence(evidence.coskewness, evidence.correlation, n_pools * evidence.n_effective, sources, targets)
+    lead = np.zeros((evidence.n_regions, evidence.n_regions))
+    lead[sources, targets], lead[targets, sources] = gains / evidence.precision, -gains / evidence.precision
+    hoods = make_neighbourhoods(evidence.covariances, wishes, order, odds)
+    work = make_workspace(n_pools, N_SLOTS, min(_MAX_SCREENED, evidence.max_parents))
+    return improve_order(order, hoods, lead, n_restarts, work)

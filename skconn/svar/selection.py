@@ -39,6 +39,11 @@ class Selection(NamedTuple):
     tried: np.ndarray  # (region, step): the parents, then the columns that were added and dropped again
     scores: np.ndarray  # (region,)
 
+    def edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the contemporaneous edges' sources and targets, and their partial correlations in each pool."""
+        targets, steps = np.nonzero((self.parents >= 0) & (self.parents < len(self.parents)))
+        return self.parents[targets, steps], targets, self.partials[targets, steps]
+
 
 def make_workspace(n_pools: int, n_columns: int, max_parents: int) -> Workspace:
     """Return scratch arrays for `select_parents`."""
@@ -85,7 +90,9 @@ def select_all(
 
 
 @inner
-def select_parents(covariances: np.ndarray, variances: np.ndarray, target: int, slack: float, work: Workspace) -> tuple[float, int, int]:
+def select_parents(
+    covariances: np.ndarray, variances: np.ndarray, target: int, slack: float, work: Workspace
+) -> tuple[float, int, int]:
     """Add parents while the best worsens the score by less than ``log(slack)``, then drop those that don't pay.
 
     The slack lets in parents that help only together. Returns the score, the number of parents and the number of

@@ -1,0 +1,45 @@
+"""From signals to solutions, under one choice of settings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skconn import __version__
+from skconn.svar.evidence import Evidence, scan_evidence
+from skconn.svar.families import Families, complete_parents, solve_families
+from skconn.svar.moments import scan_moments
+from skconn.svar.search import Structure, search_structure
+
+# The lagged covariance has this many rows at most: 0.4 GB.
+MAX_COLUMNS = 10_000
+
+
+class Settings(NamedTuple):
+    """All that a solution depends on beside the signals, and so the rest of its key in a cache."""
+
+    n_lags: int
+    solver: str
+    penalty: float
+    shrinkage: float
+    device: str
+    version: str = __version__
+
+
+def find_structures(batch: Sequence[Evidence], settings: Settings) -> list[Structure]:
+    """Return the structure of each item of a batch, from the chosen solver."""
+    if settings.solver == "search":
+        return [search_structure(evidence, settings.penalty) for evidence in batch]
+    from skconn.svar.gradient import descend_structures
+
+    return descend_structures(batch, settings.penalty, settings.device)
+
+
+def solve_separately(batch: Sequence[np.ndarray], settings: Settings) -> list[Families]:
+    """Return each scan's weights, on a structure of its own."""
+    moments = [scan_moments(signals, settings.n_lags) for signals in batch]
+    structures = find_structures([scan_evidence(scan) for scan in moments], settings)
+    return [
+        solve_families(scan, complete_parents(parents, settings.n_lags, along_edges=False), settings.shrinkage, done)
+        for scan, (parents, done) in zip(moments, structures, strict=True)
+    ]
