@@ -1,5 +1,6 @@
 """Connectivity that a network learns without labels, by rebuilding regions' signals from each other."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -220,36 +221,45 @@ class AffinityConnectivity(ConnectivityTransformer):
 
     def _leading_component(self, scans: list[Scan]) -> np.ndarray:
         """Return the channels' first principal axis over all edges, from running moments."""
-        moments = np.zeros((self.n_channels_ + 2,) * 2)
+        network, moments = self._network(), np.zeros((self.n_channels_ + 2,) * 2)
         for scan in scans:
             signals = whiten(scan.signals, self.whitener_)[0]
             correlations = self._edges(signals.T @ signals / len(signals))
-            columns = np.vstack([self._edges(self._affinities(scan)), correlations, np.ones_like(correlations)])
+            affinities = self._edges(self._affinities(scan, network))
+            columns = np.vstack([affinities, correlations, np.ones_like(correlations)])
             moments += columns @ columns.T
         scatter = moments[:-1, :-1] - np.outer(moments[-1, :-1], moments[-1, :-1]) / moments[-1, -1]
         axis = np.linalg.eigh(scatter[:-1, :-1])[1][:, -1]
         return (axis if axis @ scatter[-1, :-1] >= 0 else -axis).astype(np.float32)
 
-    def _connect(self, scan: Scan) -> np.ndarray:
-        affinities = self._affinities(scan)
+    def _transform(self, scans: list[Scan]) -> np.ndarray:
+        return self._stack(self._map(self._connect, scans, "Graphs"), scans)
+
+    def _map(self, function: Callable, scans: list[Scan], description: str) -> Iterator:
+        """Yield ``function(scan, network)``. Building a network takes milliseconds, so the scans share one."""
+        with_network = partial(function, network=self._network())
+        return parallel_map(with_network, scans, n_jobs=self.n_jobs, verbose=self.verbose, description=description)
+
+    def _connect(self, scan: Scan, network: AffinityNetwork) -> np.ndarray:  # type: ignore[override]
+        affinities = self._affinities(scan, network)
         if self.output == "vector":
             return self._edges(affinities).ravel()
         matrix = np.tensordot(self.component_, affinities, 1)
         return matrix if self.output == "matrix" else np.concatenate([affinities, matrix[np.newaxis]])
 
-    def _affinities(self, scan: Scan) -> np.ndarray:
+    def _affinities(self, scan: Scan, network: AffinityNetwork) -> np.ndarray:
         with one_torch_thread():
-            return self._network()(self._regions(scan)).cpu().numpy()
+            return network(self._regions(scan)).cpu().numpy()
 
     def _reconstruct(self, scans: list[Scan]) -> Bunch:
-        results = list(parallel_map(self._rebuild, scans, n_jobs=self.n_jobs, verbose=self.verbose))
+        results = list(self._map(self._rebuild, scans, "Reconstructions"))
         measured, reconstructed, correlation = ([result[part] for result in results] for part in range(3))
         return Bunch(measured=measured, reconstructed=reconstructed, correlation=np.array(correlation))
 
-    def _rebuild(self, scan: Scan) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _rebuild(self, scan: Scan, network: AffinityNetwork) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         measured, usable = whiten(scan.signals, self.whitener_)
         with one_torch_thread():
-            rebuilt = self._network().reconstruct(self._regions(scan)).cpu().numpy()
+            rebuilt = network.reconstruct(self._regions(scan)).cpu().numpy()
         rebuilt = standardize(np.where(usable[:, np.newaxis], rebuilt, np.nan))[0]
         mask = np.where(np.outer(usable, measured.any(axis=0)), 1, np.nan)
         return measured * mask, rebuilt * mask, (measured * rebuilt * mask)[usable].mean(axis=0)
