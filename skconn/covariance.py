@@ -44,31 +44,34 @@ def displacement(whitening: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     return map_eigenvalues(np.log, whitening @ covariance @ whitening)
 
 
-def robust_covariance(signals: np.ndarray) -> np.ndarray:
-    """Return the shrunk covariance of z-scored frames scaled to equal length, so that no spike outweighs the rest.
+def fit_tangent(cohort: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+    """Return the reference of a cohort's robust tangent space: its shrunk mean covariance, and that one's whitening.
 
     Band-passed scans are close to singular, and Ledoit-Wolf, which takes frames as independent, shrinks too little.
     """
-    scores, usable = standardize(signals)
-    frames, live = scores[usable], live_regions(signals)
-    frames /= np.sqrt(np.sum(frames**2, axis=1, keepdims=True) / live.sum()).clip(1e-12)
-    return (1 - SHRINKAGE) / len(frames) * (frames.T @ frames) + np.diag(np.where(live, SHRINKAGE, 1))
-
-
-def fit_tangent(cohort: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
-    """Return the reference of a cohort's robust tangent space: its mean covariance, and that one's whitening."""
     mean = np.zeros(())
     for count, signals in enumerate(cohort, start=1):
-        mean = mean + (robust_covariance(signals) - mean) / count
-    return {"mean": mean, "whitening": inverse_root(mean)}
+        scores, usable = standardize(signals)
+        live = live_regions(signals)
+        mean = mean + (live.sum() * _scatter_of_directions(scores[usable]) + np.diag(~live) - mean) / count
+    shrunk = (1 - SHRINKAGE) * mean + SHRINKAGE * np.eye(len(mean))
+    return {"mean": shrunk, "whitening": inverse_root(shrunk)}
 
 
 def tangent(signals: np.ndarray, reference: dict[str, np.ndarray]) -> np.ndarray:
-    """Return a scan's robust displacement from the cohort's reference, among its live regions alone."""
-    covariance, live = robust_covariance(signals), live_regions(signals)
-    if live.all():
-        return displacement(reference["whitening"], covariance)
+    """Return the logarithm of a scan's whitened and shrunk covariance, among its live regions alone."""
+    scores, usable = standardize(signals)
+    live = live_regions(signals)
     among_live = np.ix_(live, live)
-    features = np.zeros_like(covariance)
-    features[among_live] = displacement(inverse_root(reference["mean"][among_live]), covariance[among_live])
+    whitening = reference["whitening"] if live.all() else inverse_root(reference["mean"][among_live])
+    floor = SHRINKAGE * (whitening @ whitening.T)
+    scatter = _scatter_of_directions(scores[usable][:, live] @ whitening)
+    features = np.zeros_like(reference["mean"])
+    features[among_live] = map_eigenvalues(np.log, (len(floor) - floor.trace()) * scatter + floor)
     return features
+
+
+def _scatter_of_directions(frames: np.ndarray) -> np.ndarray:
+    """Return the covariance of frames scaled to unit length, so that no spike outweighs the rest."""
+    directions = frames / np.linalg.norm(frames, axis=1, keepdims=True).clip(1e-9)
+    return directions.T @ directions / len(directions)

@@ -28,7 +28,7 @@ N_FOLDS = 3
 MAX_SCANS = 50_000
 _HEAD_WIDTH = 32
 # Held-out log-likelihood, in nats, that a part must add. Stopping at its best epoch gains a network several by chance.
-_MIN_FOCUS_GAIN = 1.0
+_MIN_FOCUS_GAIN = 4.0
 _MIN_NETWORK_GAIN = 8.0
 # Graph entries that a network may read, in all, while its held-out loss does not improve.
 _PATIENCE_IN_ENTRIES = 2.5e7
@@ -186,7 +186,7 @@ class SignedGCNClassifier(NetworkClassifier):
         others = logits[:, None] + (1 - torch.eye(len(self.classes_), device=graphs.device)).log()
         log_odds = (logits - others.logsumexp(dim=-1)).sum(dim=0)
         gradients = [torch.autograd.grad(total, graphs, retain_graph=True)[0] for total in log_odds]
-        return (torch.stack(gradients, dim=1) * (graphs.detach() - module.mean_graph)[:, None]).cpu().numpy()
+        return (torch.stack(gradients, dim=1) * (graphs.detach() - module.mean_graph.float())[:, None]).cpu().numpy()
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -283,6 +283,10 @@ class SignedGCNClassifier(NetworkClassifier):
 
     def _build(self) -> GraphClassifier:
         return GraphClassifier([self._network() for _ in range(N_FOLDS * self.network)], *self._sizes())
+
+    def _module(self) -> nn.Module:
+        # In single precision, rounding would depend on a scan's place in its batch.
+        return super()._module().double()
 
     def _network(self) -> ChannelNetwork:
         n_classes, n_channels, n_regions = self._sizes()

@@ -58,6 +58,7 @@ class GraphClassifier(nn.Module):
 
     def logits_and_embeddings(self, *channels: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Return the logits, and each network's embeddings."""
+        channels = tuple(channel.to(self.coef.dtype) for channel in channels)
         logits = self.intercept
         for channel, coef in zip(channels, self.coef.unbind(1), strict=True):
             logits = torch.addmm(logits, channel.flatten(1), coef.flatten(1).T)

@@ -49,10 +49,10 @@ def refine(solved: SolvedScans, scans: np.ndarray, guide: Guide, labels: np.ndar
     device = solved.nodes.values.device
     families = [solved.families[scan] for scan in scans]
     parents = torch.as_tensor(pad_stack([family.parents for family in families], -1), device=device).long()
-    start = to_tensor(pad_stack([family.weights for family in families], 0), device)
+    start = torch.as_tensor(pad_stack([family.weights for family in families], 0)).to(guide.model.coef)
     n_frames = to_tensor(np.array([family.n_frames for family in families]), device)
     moments = [solved.connectivity._family_moments(solved.scans[scan], solved.families[scan]) for scan in scans]
-    moment_stack = to_tensor(pad_stack(moments, 0), device)
+    moment_stack = torch.as_tensor(pad_stack(moments, 0)).to(start)
 
     with one_torch_thread(), torch.enable_grad():
         nodes = solved.nodes.expand(solved.nodes.values[scans])

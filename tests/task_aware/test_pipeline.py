@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_score
+
+from skconn import SVARDagConnectivity, TaskAwareDagPipeline
+from skconn.benchmark import make_model
+from skconn.datasets import make_cohort
+
+COHORT = make_cohort(36, 6, 80, effect_size=3, random_state=0)
+X, y = COHORT.scans, COHORT.labels
+
+
+def quick(**params):
+    return TaskAwareDagPipeline(random_state=0).set_params(classifier__max_epochs=3, **params)
+
+
+def unshaped(model, scans):
+    return clone(model.connectivity_).set_params(output="matrix").fit_transform(scans)
+
+
+def held_out_auroc(model, scans, labels, n_train):
+    model.fit(scans[:n_train], labels[:n_train])
+    return roc_auc_score(labels[n_train:], model.predict_proba(scans[n_train:])[:, 1])
+
+
+@pytest.fixture(scope="module")
+def shuffled():
+    cohort = make_cohort(200, 14, 60, random_state=1)
+    return cohort.scans, np.random.default_rng(0).permutation(cohort.labels)
+
+
+def test_shuffled_labels_score_at_chance(shuffled):
+    assert cross_val_score(quick(), *shuffled, cv=3, scoring="roc_auc").mean() == pytest.approx(0.5, abs=0.12)
+
+
+@pytest.mark.parametrize(("shaping", "lowest", "highest"), [("held-out", 0.35, 0.65), ("labels", 0.9, 1)])
+def test_a_probe_reads_labels_off_the_graphs_only_under_the_papers_shaping(shuffled, shaping, lowest, highest):
+    scans, labels = shuffled
+    model = quick(shaping=shaping)
+    change = (model.fit_transform(scans, labels) - unshaped(model, scans)).reshape(len(scans), -1)
+    probe = cross_val_score(LogisticRegression(), change / change.std(), labels, scoring="roc_auc")
+    assert lowest <= probe.mean() <= highest
+
+
+@pytest.mark.parametrize("params", [{"mu": 0}, {"n_rounds": 0}])
+def test_without_the_loop_labels_shape_no_graph(params):
+    model = quick(**params)
+    assert_array_equal(model.fit_transform(X, y), unshaped(model, X))
+    assert_array_equal(model.transform(X), unshaped(model, X))
+
+
+@pytest.mark.parametrize("structure", ["cohort", "scan"])
+def test_refinement_moves_weights_but_keeps_the_structure(structure):
+    model = quick(connectivity__structure=structure, n_rounds=2).fit(X, y)
+    shaped, solved = model.transform(X), unshaped(model, X)
+    assert_array_equal(shaped != 0, solved != 0)
+    assert np.abs(shaped - solved).max() > 1e-4
+    assert {row["round"] for row in model.history_} == {0, 1, 2}
+
+
+def test_refinement_makes_the_classifier_surer_of_its_own_prediction():
+    model = quick(mu=20, contrastive=False).fit(X, y)
+    before = model.classifier_.predict_proba(model.connectivity_.transform(X))
+    after = model.predict_proba(X)
+    assert (after.max(axis=1) > before.max(axis=1)).all()
+    assert_array_equal(after.argmax(axis=1), before.argmax(axis=1))
+
+
+def test_solved_weights_are_the_optimum_without_a_task_loss():
+    model = quick(cross_entropy=False, contrastive=False).fit(X, y)
+    assert_allclose(model.transform(X), unshaped(model, X), atol=1e-5)
+
+
+@pytest.mark.parametrize("ablation", ["cross_entropy", "contrastive", "confidence_weighting"])
+def test_each_term_acts_through_the_graph_layers(ablation):
+    model = quick(mu=100, classifier__linear_path=False).fit(X, y)
+    assert np.abs(model.transform(X) - model.set_params(**{ablation: False}).transform(X)).max() > 1e-5
+
+
+def test_each_scan_is_solved_once_a_fit(monkeypatch):
+    solved, solve = [], SVARDagConnectivity._solve
+    monkeypatch.setattr(SVARDagConnectivity, "_solve", lambda self, scan: solved.append(scan) or solve(self, scan))
+    quick(n_rounds=3).fit(X, y)
+    assert solved == X
+
+
+def test_nested_parameters_reach_parts_left_at_none():
+    model = TaskAwareDagPipeline()
+    assert model.get_params()["connectivity__n_lags"] == 1
+    assert model.fit(X[:8], y[:8]).connectivity is None
+    assert clone(model.set_params(connectivity__n_lags=2)).fit(X[:8], y[:8]).connectivity_.n_lags == 2
+
+
+def test_direction_alone_separates_classes_whose_covariances_are_equal():
+    cohort = make_cohort(260, 12, 120, effect="direction", random_state=0)
+    assert held_out_auroc(quick(), cohort.scans, cohort.labels, 80) > 0.9
+    assert held_out_auroc(make_model("tangent"), cohort.scans, cohort.labels, 80) < 0.62
+
+
+def test_the_loop_gains_where_few_edges_differ():
+    cohort = make_cohort(450, 50, 100, n_effect_edges=2, effect_size=2.5, random_state=0)
+    scores = [held_out_auroc(quick(mu=mu), cohort.scans, cohort.labels, 270) for mu in (0, 1)]
+    assert scores[1] > scores[0] + 0.02
