@@ -22,6 +22,7 @@ myst_heading_anchors = 3
 
 autodoc_typehints = "none"
 autosummary_ignore_module_all = False
+autosummary_imported_members = True
 numpydoc_show_class_members = False
 
 sphinx_gallery_conf = {

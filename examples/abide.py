@@ -18,7 +18,7 @@ print(f"{len(abide.scans)} scans, {abide.labels.sum()} of people with autism")
 
 # %%
 # The groups also differ in age, sex and head motion. ``"covariates"`` shows how far those alone predict the diagnosis.
-results = run_benchmark(abide.scans, abide.labels, ["tangent", "tbds", "affinity", "covariates"], verbose=1)
+results = run_benchmark(abide.scans, abide.labels, ["tangent", "tbds", "affinity", "covariates"])
 print(compare_models(results, reference="tangent").round(3).to_string())
 
 BenchmarkDisplay.from_results(results)

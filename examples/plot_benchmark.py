@@ -22,7 +22,7 @@ cohort = make_cohort(n_scans=160, n_regions=12, n_sites=2, scans_per_subject=2, 
 # ``"covariates"`` reads site, age and motion but no signals, and so shows what those give away.
 models = {name: name for name in ["tangent", "svar", "tbds", "covariates"]}
 models["pearson-svm"] = make_pipeline(FunctionalConnectivity("correlation", output="vector"), LinearSVC())
-results = run_benchmark(cohort.scans, cohort.labels, models, random_state=0)
+results = run_benchmark(cohort.scans, cohort.labels, models, random_state=0, verbose=0)
 
 BenchmarkDisplay.from_results(results)
 plt.show()

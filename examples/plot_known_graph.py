@@ -30,8 +30,8 @@ for ax, (name, dag) in zip(axes, {"Truth": truth, "One scan": one_scan, "40 scan
 plt.show()
 
 # %%
-# These scans follow the model exactly. Haemodynamic blur and filtering hide much of the evidence about direction, so
-# expect less of real ones. The same graph under ``kind="bold"`` shows how much:
+# These scans follow the model exactly. Haemodynamic blur and filtering weaken the evidence about direction.
+# ``kind="bold"`` adds both to the same graph; real scans also have hidden causes and feedback loops.
 bold = make_cohort(n_scans=40, n_regions=20, n_frames=150, n_classes=1, kind="bold", random_state=0)
 found = SVARDagConnectivity().fit(bold.scans).dag_
 print(f"F1 from 40 BOLD-like scans: {f1_score(bold.dags[0].ravel() != 0, found.ravel()):.2f}")

@@ -2,7 +2,7 @@
 A pipeline and a grid search
 ============================
 
-Turn scans into directed graphs, classify the graphs, and tune both steps with scikit-learn.
+Turn scans into directed graphs, classify the graphs, and tune the pipeline with scikit-learn.
 """
 
 import matplotlib.pyplot as plt
@@ -25,7 +25,7 @@ train_scans, test_scans, train_labels, test_labels = train_test_split(
 # %%
 # The graphs are a step of the pipeline, so each fold learns its DAG from its own training scans.
 pipeline = Pipeline([("graph", SVARDagConnectivity()), ("gcn", SignedGCNClassifier(random_state=0))])
-grid = {"graph__n_lags": [1, 3], "gcn__network": [False, True]}
+grid = {"graph__n_lags": [1, 3], "graph__node_features": ["tangent", "correlation"]}
 search = GridSearchCV(pipeline, grid, scoring="roc_auc", cv=3).fit(train_scans, train_labels)
 
 scores = pd.DataFrame(search.cv_results_["params"]).assign(auroc=search.cv_results_["mean_test_score"])

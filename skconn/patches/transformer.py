@@ -160,7 +160,7 @@ class RandomPatches(TransformerMixin, BaseEstimator):
         voxels = run.read()[grey.voxels]
         centres = self.positions_
         if centres is None:
-            fingerprint = zlib.crc32(np.ascontiguousarray(voxels[::64], dtype=np.float32))
+            fingerprint = zlib.crc32(voxels[::64].astype(np.float32).tobytes())
             rng = np.random.default_rng([self.seed_, fingerprint])
             centres = grey.draw_centres(self.n_patches, [voxels[:, 0]], rng)
         members = grey.members(centres, self.patch_size)
