@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from skconn._parallel import thread_map
-from skconn._params import FRACTION, NON_NEGATIVE, POSITIVE_COUNT, StrOptions, shared
+from skconn._params import FRACTION, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, StrOptions, shared
 from skconn.classifiers.network import NetworkClassifier
 from skconn.graphs import check_graphs
 from skconn.labels import Fold, Labels, inner_folds
@@ -27,8 +27,10 @@ from skconn.nn.training import Recipe
 N_FOLDS = 3
 MAX_SCANS = 50_000
 _HEAD_WIDTH = 32
+_BESIDE_LINEAR_PATH = {"learning_rate": 0.015, "sparsity": 0.5}
+_PLAIN = {"learning_rate": 0.002, "sparsity": 0.0}
 # Held-out log-likelihood, in nats, that a part must add. Stopping at its best epoch gains a network several by chance.
-_MIN_FOCUS_GAIN = 4.0
+_MIN_FOCUS_GAIN = 3.0
 _MIN_NETWORK_GAIN = 8.0
 # Graph entries that a network may read, in all, while its held-out loss does not improve.
 _PATIENCE_IN_ENTRIES = 2.5e7
@@ -77,15 +79,17 @@ class SignedGCNClassifier(NetworkClassifier):
         Features of a node in each layer.
     dropout : float, default=0.2
         Share of the embedding that training drops.
-    sparsity : float, default=0.5
+    sparsity : float or "auto", default="auto"
         Weight of a group lasso on the nodes and node features that the network reads, over the root of the number
-        of scans. It lets the network find an interaction of a few edges among many.
+        of scans. It lets the network find an interaction of a few edges among many. "auto" is 0.5 beside the
+        linear path, and 0 for the plain network, which must learn the broad effects too.
     max_epochs : int, default=200
     patience : int or "auto", default="auto"
         Epochs without a lower held-out loss after which a network stops. "auto" waits an epoch for every four
         scans, but less, down to 3, where epochs are costly; and three times as long without the linear path.
     batch_size : int, default=32
-    learning_rate : float, default=0.015
+    learning_rate : float or "auto", default="auto"
+        "auto" is 0.015 beside the linear path, and 0.002 for the plain network.
     weight_decay : float, default=0.01
     class_weight : dict, "balanced" or None, default=None
     n_jobs : int, optional
@@ -123,7 +127,8 @@ class SignedGCNClassifier(NetworkClassifier):
         "n_layers": POSITIVE_COUNT,
         "width": POSITIVE_COUNT,
         "dropout": FRACTION,
-        "sparsity": NON_NEGATIVE,
+        "sparsity": [*NON_NEGATIVE, StrOptions({"auto"})],
+        "learning_rate": [*POSITIVE, StrOptions({"auto"})],
         "patience": [*POSITIVE_COUNT, StrOptions({"auto"})],
     }
     n_channels_in_: int
@@ -139,11 +144,11 @@ class SignedGCNClassifier(NetworkClassifier):
         n_layers: int = 1,
         width: int = 8,
         dropout: float = 0.2,
-        sparsity: float = 0.5,
+        sparsity: float | str = "auto",
         max_epochs: int = 200,
         patience: int | str = "auto",
         batch_size: int = 32,
-        learning_rate: float = 0.015,
+        learning_rate: Any = "auto",
         weight_decay: float = 0.01,
         class_weight: dict | str | None = None,
         n_jobs: int | None = None,
@@ -295,8 +300,12 @@ class SignedGCNClassifier(NetworkClassifier):
         compress = n_channels > 3 if self.compress_channels == "auto" else bool(self.compress_channels)
         return ChannelNetwork(gcn, n_channels, n_regions, compress)
 
+    def _setting(self, name: str) -> float:
+        value = getattr(self, name)
+        return (_BESIDE_LINEAR_PATH if self.linear_path else _PLAIN)[name] if value == "auto" else value
+
     def _loss(self, module: Any, inputs: tuple[Tensor, ...], targets: Tensor) -> Tensor:
-        penalty = self.sparsity * self._n_scans**-0.5 * module.network.gcn.group_lasso()
+        penalty = self._setting("sparsity") * self._n_scans**-0.5 * module.network.gcn.group_lasso()
         return super()._loss(module, inputs, targets) + penalty
 
     def _recipe(self) -> Recipe:
@@ -304,7 +313,7 @@ class SignedGCNClassifier(NetworkClassifier):
         if isinstance(patience, str):
             affordable = _PATIENCE_IN_ENTRIES / (self._n_scans * (self.n_features_in_**2 + _OVERHEAD_IN_ENTRIES))
             patience = max(3, int(min(affordable, self._n_scans / 4))) * (1 if self.linear_path else 3)
-        return Recipe(self.max_epochs, self.batch_size, self.learning_rate, self.weight_decay, patience)
+        return Recipe(self.max_epochs, self.batch_size, self._setting("learning_rate"), self.weight_decay, patience)
 
 
 class _WithOffsets:

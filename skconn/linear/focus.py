@@ -12,13 +12,12 @@ from skconn.linear.ridge import LOGIT_SCALE, LinearPath
 from skconn.nn.stack import GraphStack
 
 _MAX_EDGES = 128
-_EXPECTED_EDGES = 10
-# Prior variance of a relevant edge's standardised coefficient, relative to the noise.
-_RELEVANT_VARIANCE = 0.1
+_EXPECTED_EDGES = 2
+_MAX_LOG_ODDS = 4
 
 
 def fit_focused(graphs: GraphStack, labels: Labels, folds: Sequence[Fold], guide: LinearPath) -> LinearPath:
-    """Refit with each edge's penalty inverse to the probability that it matters, as the `guide` tells it.
+    """Refit with each edge's penalty inverse to the odds that it matters, as the `guide` tells it.
 
     A fold's model takes its penalties from the guide's model without that fold, so held-out scores stay so.
     """
@@ -30,8 +29,9 @@ def fit_focused(graphs: GraphStack, labels: Labels, folds: Sequence[Fold], guide
     coefs, intercepts = torch.zeros_like(guide.coefs), torch.zeros_like(guide.intercepts)
     held_out = np.zeros_like(guide.held_out)
     for model, fold in enumerate([*folds, Fold(np.arange(len(graphs)), np.arange(0))]):
-        relevance, edges = _relevance(guide.coefs[model], spread).topk(min(_MAX_EDGES, int(spread.count_nonzero())))
-        scale = (_RELEVANT_VARIANCE * relevance).sqrt() / spread.flatten()[edges]
+        log_odds, edges = _log_odds(guide.coefs[model], spread).topk(min(_MAX_EDGES, int(spread.count_nonzero())))
+        # This penalty shrinks a lone edge's coefficient by the probability that it is zero.
+        scale = (log_odds.clamp(max=_MAX_LOG_ODDS).exp() / weights[fold.train].sum()).sqrt() / spread.flatten()[edges]
         features = (graphs.entries(edges) - mean[edges]) * scale
         coef, intercept = _weighted_ridge(features[fold.train], targets[fold.train], weights[fold.train])
         held_out[fold.test] = (features[fold.test] @ coef + intercept).cpu().numpy()
@@ -40,8 +40,8 @@ def fit_focused(graphs: GraphStack, labels: Labels, folds: Sequence[Fold], guide
     return LinearPath(coefs, intercepts, held_out)
 
 
-def _relevance(coef: Tensor, spread: Tensor) -> Tensor:
-    """Return each flat entry's posterior probability of an effect, or -1 where it is constant.
+def _log_odds(coef: Tensor, spread: Tensor) -> Tensor:
+    """Return each flat entry's posterior log-odds of an effect.
 
     A ridge coefficient over its edge's spread is a test statistic; the bulk of a channel gives its null scale.
     """
@@ -50,7 +50,7 @@ def _relevance(coef: Tensor, spread: Tensor) -> Tensor:
     median_of_chi_square = 0.455
     chi_square = median_of_chi_square * statistics / statistics.nanmedian(dim=1, keepdim=True).values
     prior_log_odds = math.log(_EXPECTED_EDGES / max(int(varies.sum()), _EXPECTED_EDGES))
-    return torch.where(varies.flatten(), (chi_square.flatten().nan_to_num() / 2 + prior_log_odds).sigmoid(), -1)
+    return torch.where(varies.flatten(), chi_square.flatten().nan_to_num() / 2 + prior_log_odds, -torch.inf)
 
 
 def _weighted_ridge(features: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """Algorithm 1 of TBDS as one estimator."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ _REFINEMENT_BATCH = 8
 _PREDICTION_BATCH = 256
 # Pretraining only gives the networks a start, and Pearson graphs are dense.
 _MAX_PRETRAINING_SCANS = 600
+_MAX_PRETRAINING_EPOCHS = 5
 
 
 class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -297,7 +299,8 @@ def _pretrain(
     labels = labels.subset(sample)
     no_offsets = np.zeros_like(labels.indicators())
     graphs = solved.pearson_graphs(sample)
-    return Round(classifier._train_networks(graphs, labels, sample_folds, rng, [], no_offsets).networks)
+    brief = copy(classifier).set_params(max_epochs=min(classifier.max_epochs, _MAX_PRETRAINING_EPOCHS))
+    return Round(brief._train_networks(graphs, labels, sample_folds, rng, [], no_offsets).networks)
 
 
 def _refine_all(

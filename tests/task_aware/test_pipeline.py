@@ -102,6 +102,6 @@ def test_direction_alone_separates_classes_whose_covariances_are_equal():
 
 
 def test_the_loop_gains_where_few_edges_differ():
-    cohort = make_cohort(450, 50, 100, n_effect_edges=2, effect_size=2.5, random_state=0)
-    scores = [held_out_auroc(quick(mu=mu), cohort.scans, cohort.labels, 270) for mu in (0, 1)]
+    cohort = make_cohort(240, 60, 150, n_effect_edges=2, effect_size=3, random_state=0)
+    scores = [held_out_auroc(quick(mu=mu), cohort.scans, cohort.labels, 120) for mu in (0, 1)]
     assert scores[1] > scores[0] + 0.02
