@@ -44,10 +44,10 @@ class SVARDagConnectivity(ConnectivityTransformer):
     n_lags : int, default=1
         The number of past frames, p. ``n_regions * (n_lags + 1)`` may be at most 10,000.
     structure : {"cohort", "scan"}, default="cohort"
-        Learn one DAG in `fit` and give each scan its own weights on it, or learn a DAG for each scan, as the paper does.
+        Learn one DAG in `fit` and give each scan its own weights on it, or a DAG for each scan, as the paper does.
         Single scans disagree about direction, so their DAGs make poor features.
     solver : {"search", "gradient"}, default="search"
-        A compiled search over the orders of regions, or the paper's gradient descent, which is slower and less accurate.
+        A compiled search over the orders of regions, or the paper's gradient descent, which is far slower.
     penalty : float, default=1.0
         Multiplies the price of an edge, which follows from the data. Larger values give sparser graphs.
     shrinkage : float, default=1.0
@@ -200,8 +200,8 @@ class SVARDagConnectivity(ConnectivityTransformer):
         scans = check_scans(X, self, reset=reset, n_lags=self.n_lags)
         if (n_regions := scans[0].shape[1]) * (self.n_lags + 1) > MAX_COLUMNS:
             raise ValueError(
-                f"n_lags={self.n_lags} is too many for {n_regions} regions, which allow {MAX_COLUMNS // n_regions - 1}. "
-                "Lower n_lags, or if the scans are transposed, pass them as (n_frames, n_regions)."
+                f"n_lags={self.n_lags} is too many for {n_regions} regions. Lower it to "
+                f"{MAX_COLUMNS // n_regions - 1} at most, or if the scans are transposed, pass them as (n_frames, n_regions)."
             )
         return scans
 

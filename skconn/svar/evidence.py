@@ -12,7 +12,10 @@ import numpy as np
 from skconn.signals import live_regions, standardize, usable_frames
 from skconn.svar.moments import Moments
 
-_MAX_POOLS = 16
+# More pools see more of what varies between scans, and cost the search as much as more regions do.
+_MIN_POOLS, _MAX_POOLS, _POOLED_REGIONS = 16, 48, 1600
+# In larger pools, what varies would be diluted below the least share of variance that a parent must explain.
+_MAX_POOL_SCANS = 32
 _MAX_POOLED_ENTRIES = 2**27
 _JITTER = 1e-3  # keeps duplicate regions and band-passed signals invertible in float32
 _MAX_RIDGE = 1.5
@@ -49,12 +52,19 @@ class Evidence(NamedTuple):
 
 
 def deal(cohort: Sequence[np.ndarray], n_lags: int) -> tuple[np.ndarray, list[int]]:
-    """Return the scans' indices, and a pool for each that balances the frames, whatever the order of the scans."""
+    """Return the scans' indices, and a pool for each that balances the frames, whatever the order of the scans.
+
+    Of a cohort that overfills the pools, a pseudo-random sample is dealt.
+    """
     keys, lengths = zip(*map(_fingerprint, cohort), strict=True)
-    n_columns = cohort[0].shape[1] * (n_lags + 1)
-    n_pools = min(round(sum(lengths) / max(lengths)), _MAX_POOLS, max(_MAX_POOLED_ENTRIES // n_columns**2, 2))
+    n_regions = cohort[0].shape[1]
+    n_pools = min(
+        round(sum(lengths) / max(lengths)),
+        int(np.clip(_POOLED_REGIONS // n_regions, _MIN_POOLS, _MAX_POOLS)),
+        max(_MAX_POOLED_ENTRIES // (n_regions * (n_lags + 1)) ** 2, 2),
+    )
     # Shuffled, because dealing in turn would give each pool the same mix of scans, and cancel their differences.
-    indices = np.random.default_rng(0).permutation(np.argsort(keys, kind="stable"))
+    indices = np.random.default_rng(0).permutation(np.argsort(keys, kind="stable"))[: n_pools * _MAX_POOL_SCANS]
     sizes, pools = np.zeros(n_pools), []
     for index in indices:
         pools.append(int(sizes.argmin()))

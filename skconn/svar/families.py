@@ -13,7 +13,7 @@ _MIN_VARIANCE = 1e-4
 class Families(NamedTuple):
     """One scan's sparse solution. Row j describes what drives region j."""
 
-    parents: np.ndarray  # (n_regions, width) int32 columns in rising order, then -1
+    parents: np.ndarray  # (n_regions, width) int32 columns, then -1
     weights: np.ndarray  # (n_regions, width), zero where padded
     noise_variances: np.ndarray  # (n_regions,), zero for a dead region
     n_frames: int
@@ -25,6 +25,13 @@ class Families(NamedTuple):
         weights = np.zeros(((n_lags + 1) * n_regions + 1, n_regions))  # the last row takes the padding
         weights[self.parents, np.arange(n_regions)[:, np.newaxis]] = self.weights
         return weights[:-1].reshape(-1, n_regions, n_regions)
+
+    def renumbered(self, regions: np.ndarray) -> "Families":
+        """Return the same solution, with region i numbered ``regions[i]``."""
+        lags, sources = np.divmod(self.parents, len(regions))
+        parents = np.where(lags < 0, -1, lags * len(regions) + regions[sources]).astype(np.int32)
+        rows = np.argsort(regions)
+        return Families(parents[rows], self.weights[rows], self.noise_variances[rows], self.n_frames, self.converged)
 
 
 def dag_of(parents: np.ndarray) -> np.ndarray:
@@ -69,7 +76,7 @@ def family_moments(moments: Moments, parents: np.ndarray, shrinkage: float) -> n
 
 
 def _ridge(moments: Moments, parents: np.ndarray, shrinkage: float) -> float:
-    """Return what to add to the parents' variances: little while frames far outnumber parents, and then steeply more."""
+    """Return what to add to the parents' variances: little while frames far outnumber parents, then steeply more."""
     load = np.count_nonzero(parents >= 0) / len(parents) / moments.n_effective
     return shrinkage * load * (1 + 6 * load) + _MIN_VARIANCE
 

@@ -7,23 +7,33 @@ import torch
 from torch import Tensor
 
 from skconn.nn.runtime import check_device, one_torch_thread
+from skconn.svar.acyclic import acyclic_part
 from skconn.svar.evidence import Evidence
 from skconn.svar.objective import dense_objective
 from skconn.svar.prices import Prices
 from skconn.svar.search import Structure, select_in_order
 from skconn.svar.selection import BARRED
 
-G = dict(l1=1.5, lr=0.03, ramp=100, first=0.03, last=10.0, tol=1e-4, b1=0.9, b2=0.99, floor=0.04)
+# The L1 weight, in standard errors of a correlation, and at least.
+_L1_ERRORS = 2.0
+_MIN_L1 = 0.04
+_FIRST_CYCLE_WEIGHT, _LAST_CYCLE_WEIGHT = 0.03, 10.0
+_LEARNING_RATE = 0.03
+_MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
+_RAMP_STEPS = 100
 _MAX_STEPS = 1000
 _CHECK_EVERY = 10
-STEPS = []
+_TOLERANCE = 1e-4  # of the objective's change between checks, for each region
 
 
 def descend_structures(batch: Sequence[Evidence], penalty: float, device: str) -> list[Structure]:
-    """Return the structure of each item of a batch."""
+    """Return the structure of each item of a batch. A cohort's pools are averaged.
+
+    The descent runs in float64, so that the rounding of a batch does not grow into a different graph.
+    """
     covariances = np.stack([evidence.covariances.mean(axis=0, dtype=np.float64) for evidence in batch])
     noise = np.array([(len(evidence.covariances) * evidence.precision) ** -0.5 for evidence in batch])
-    l1 = penalty * np.maximum(G["l1"] * noise, G["floor"])
+    l1 = penalty * np.maximum(_L1_ERRORS * noise, _MIN_L1)
     place = check_device(device)
     with one_torch_thread(), torch.enable_grad():
         weights, converged = minimize(
@@ -49,21 +59,14 @@ def minimize(covariances: Tensor, l1: Tensor, n_regions: int) -> tuple[Tensor, T
     weights, mean, square = result.clone(), result.clone(), result.clone()
     previous = torch.full_like(l1, torch.inf)
     for step in range(1, _MAX_STEPS + 1):
-        cycle_weight = G["first"] * (G["last"] / G["first"]) ** min(step / G["ramp"], 1)
+        cycle_weight = _FIRST_CYCLE_WEIGHT * (_LAST_CYCLE_WEIGHT / _FIRST_CYCLE_WEIGHT) ** min(step / _RAMP_STEPS, 1)
         smooth = dense_objective(weights.requires_grad_(), covariances, None, cycle_weight)
         (gradient,) = torch.autograd.grad(smooth.sum(), weights)
-        mean.lerp_(gradient, 1 - G["b1"])
-        square.lerp_(gradient.square_(), 1 - G["b2"])
-        rate = G["lr"] / (square / (1 - G["b2"] ** step)).sqrt_().add_(1e-2)
-        moved = weights.detach().addcmul(rate, mean, value=-1 / (1 - G["b1"] ** step))
-        threshold = rate.mul_(l1[:, None, None])
-        weights = moved.sub_(moved.clamp(-threshold, threshold)).mul_(off_diagonal)
-
-        if step >= G["ramp"] and step % _CHECK_EVERY == 0:
+        weights = _proximal_adam(weights.detach(), gradient, mean, square, l1, step).mul_(off_diagonal)
+        if step >= _RAMP_STEPS and step % _CHECK_EVERY == 0:
             value = dense_objective(weights, covariances, l1, cycle_weight)
             result[scans] = weights
-            going = ~((value - previous).abs() < G["tol"] * n_regions)
-            STEPS.extend([step] * int((~going).sum()))
+            going = ~((value - previous).abs() < _TOLERANCE * n_regions)
             scans, weights, mean, square, covariances, l1, previous = (
                 state[going] for state in (scans, weights, mean, square, covariances, l1, value)
             )
@@ -73,15 +76,15 @@ def minimize(covariances: Tensor, l1: Tensor, n_regions: int) -> tuple[Tensor, T
     return result, converged
 
 
-def acyclic_part(dag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Keep edges from the strongest down, unless they close a cycle. Return their mask, and an order that fits them."""
-    kept, reaches = np.zeros(dag.shape, bool), np.eye(len(dag), dtype=bool)
-    strongest_first = np.argsort(-np.abs(dag), axis=None, kind="stable")[: np.count_nonzero(dag)]
-    for source, target in zip(*np.unravel_index(strongest_first, dag.shape), strict=True):
-        if not reaches[target, source]:
-            kept[source, target] = True
-            reaches[reaches[:, source]] |= reaches[target]
-    return kept, np.argsort(reaches.sum(axis=0), kind="stable")
+def _proximal_adam(weights: Tensor, gradient: Tensor, mean: Tensor, square: Tensor, l1: Tensor, step: int) -> Tensor:
+    """Update the running moments in place, and return the next weights."""
+    mean.lerp_(gradient, 1 - _MEAN_DECAY)
+    square.lerp_(gradient.square(), 1 - _SQUARE_DECAY)
+    scale = (square / (1 - _SQUARE_DECAY**step)).sqrt_().add_(1e-2)
+    rate = _LEARNING_RATE * min(_RAMP_STEPS / step, 1) ** 2 / scale
+    moved = weights.addcmul(rate, mean, value=-1 / (1 - _MEAN_DECAY**step))
+    threshold = rate * l1[:, None, None]
+    return moved - moved.clamp(-threshold, threshold)
 
 
 def _prune(evidence: Evidence, weights: np.ndarray, penalty: float) -> np.ndarray:

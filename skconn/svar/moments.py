@@ -27,7 +27,7 @@ def scan_moments(signals: np.ndarray, n_lags: int, with_skew: bool = True) -> Mo
     ends = window_ends(usable, n_lags)
     windows = scores[ends[:, np.newaxis] - np.arange(n_lags + 1)].reshape(len(ends), -1)
     windows *= np.float32(len(ends) ** -0.5)
-    skew = coskewness(scores) / np.float32(usable.sum()) if with_skew else None
+    skew = coskewness(scores) / usable.sum() if with_skew else None
     return Moments(windows.T @ windows, skew, len(ends), len(ends) / redundancy(scores, usable, n_lags))
 
 

@@ -11,6 +11,7 @@ from skconn.svar.selection import BARRED, Workspace, select_parents
 N_SLOTS = 32
 _MEMO_SIZE = 256
 _MAX_SWEEPS = 50
+_MAX_TRIES, _TRY_BUDGET = 20, 2000
 _TOLERANCE = 1e-5
 
 
@@ -86,6 +87,35 @@ def improve_order(
         order = order[np.argsort(levels[order], kind="stable")]
         converged = _descend(order, hoods, lead, work)
     return order, converged
+
+
+def escape_local_optimum(
+    order: np.ndarray, converged: bool, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace
+) -> tuple[np.ndarray, bool]:
+    """Search again from the order with a stretch reversed, and keep the best. Small graphs get many tries."""
+    n_tries = min(_MAX_TRIES, _TRY_BUDGET // len(order) ** 2)
+    if not n_tries:
+        return order, converged
+    best = _total_score(order, hoods, lead, work)
+    for start, stop in np.sort(np.random.default_rng(0).integers(len(order), size=(n_tries, 2))):
+        trial = order.copy()
+        trial[start : stop + 1] = order[start : stop + 1][::-1]
+        trial, settled = improve_order(trial, hoods, lead, 1, work)
+        if (score := _total_score(trial, hoods, lead, work)) < best - _TOLERANCE:
+            order, converged, best = trial, settled, score
+    return order, converged
+
+
+@compiled
+def _total_score(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace) -> float:
+    _, allowed = _layout(order, hoods)
+    total = 0.0
+    for region in order:
+        total += _select(region, allowed[region], hoods, work)[0]
+        for slot in range(N_SLOTS):
+            if hoods.mirror[region, slot] >= 0 and allowed[region] >> slot & 1:
+                total -= lead[hoods.columns[region, slot], region] / 2
+    return total
 
 
 @compiled

@@ -7,6 +7,8 @@ import math
 
 import numpy as np
 
+from skconn.svar._jit import compiled
+
 _PEAK = np.float32(0.5)
 _SHARPENING = np.float32(0.15)
 _NULL_DEVIATION = 0.2  # of one frame's asymmetry between independent Gaussian signals
@@ -26,21 +28,28 @@ def coskewness(scores: np.ndarray) -> np.ndarray:
     return sums
 
 
-def skew_evidence(
-    coskewness: np.ndarray, correlation: np.ndarray, n_effective: float, sources: np.ndarray, targets: np.ndarray
-) -> np.ndarray:
-    """Return how much the skew favours source -> target over the reverse, on the scale of twice a log-likelihood.
+@compiled
+def skew_evidence(coskewness: np.ndarray, correlation: np.ndarray, n_effective: float, links: np.ndarray) -> np.ndarray:
+    """Return how much the skew favours i -> j over j -> i, on the scale of twice a log-likelihood.
 
-    Negative skew would turn the statistic around, so regions that clearly have it give no evidence.
+    Row j of `links` lists the columns that are linked to region j; other pairs get zero. Negative skew would turn the
+    statistic around, so regions that clearly have it give no evidence.
     """
-    skewness, skewness_error = coskewness.diagonal(), math.sqrt(6 / n_effective)
-    overall_skew = skewness.sum() / math.sqrt(len(skewness)) / skewness_error
-    usable = (skewness > -0.15 - 3 * skewness_error) & (overall_skew > -3)
+    n_regions, skewness_error = len(links), math.sqrt(6 / n_effective)
+    overall_skew = 0.0  # as a z-score
+    for region in range(n_regions):
+        overall_skew += coskewness[region, region] / math.sqrt(n_regions) / skewness_error
 
-    r = correlation[sources, targets]
-    asymmetry = np.sign(r) * (coskewness[sources, targets] - coskewness[targets, sources])
-    variance = np.maximum(4 * (1 - r) * (1 - r + r * r), 0.01) * _NULL_DEVIATION**2 / n_effective
-    z = asymmetry / np.sqrt(variance) * (usable[sources] & usable[targets])
+    z, sum_of_squares, n_links = np.zeros((n_regions, n_regions)), 0.0, 0
+    for j, slot in np.ndindex(links.shape):
+        i = links[j, slot]
+        if 0 <= i < n_regions and min(coskewness[i, i], coskewness[j, j]) > -0.15 - 3 * skewness_error:
+            r = correlation[i, j]
+            variance = max(4 * (1 - r) * (1 - r + r * r), 0.01) * _NULL_DEVIATION**2 / n_effective
+            z[i, j] = np.sign(r) * (coskewness[i, j] - coskewness[j, i]) / math.sqrt(variance)
+            z[j, i] = -z[i, j]
+            sum_of_squares, n_links = sum_of_squares + z[i, j] ** 2, n_links + 1
     # Light or heavy tails make z large too, with either sign, so it is believed only as far as there is skew.
-    strength = min(math.sqrt(max(z @ z / max(len(z), 1) - 1, 0)), max(overall_skew, 0))
-    return (_BASE_WEIGHT + _WEIGHT_OF_STRENGTH * strength) * z
+    strength = min(math.sqrt(max(sum_of_squares / max(n_links, 1) - 1, 0)), max(overall_skew, 0))
+    z *= _BASE_WEIGHT + _WEIGHT_OF_STRENGTH * strength if overall_skew > -3 else 0
+    return z

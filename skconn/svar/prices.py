@@ -26,6 +26,8 @@ class Prices:
     ----------
     odds : ndarray of shape (n_regions, n_columns)
         exp(price) of each column as a parent of each region.
+    edge_price : float
+        The price of a contemporaneous edge, before `adapt` lowers it.
     screening_slack : float
         By what factor a column may miss its odds, and still be a candidate.
     """
@@ -39,6 +41,7 @@ class Prices:
         self.odds = np.full((n_regions, n_columns), lag_odds, np.float32)
         self.odds[:, :n_regions] = edge_odds
         np.fill_diagonal(self.odds[:, n_regions:], self._odds(_OWN_PAST_CHANCE))
+        self.edge_price = math.log(edge_odds)
         self.screening_slack = (edge_odds / self._odds(0.5)) ** _SCREENING_DISCOUNT
 
     def adapt(self, draft: Selection) -> None:

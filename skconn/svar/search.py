@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from skconn.svar.acyclic import acyclic_part
 from skconn.svar.evidence import Evidence
-from skconn.svar.ordering import N_SLOTS, improve_order, make_neighbourhoods
+from skconn.svar.families import dag_of
+from skconn.svar.ordering import N_SLOTS, escape_local_optimum, improve_order, make_neighbourhoods
 from skconn.svar.orientation import skew_evidence
 from skconn.svar.prices import Prices
 from skconn.svar.selection import Selection, make_workspace, select_all
@@ -16,6 +18,7 @@ _MAX_SCREENED = 12
 _ECHO_SHARE = 1 / 6
 _MAX_ECHO = 0.1
 _EXACT_PENALTY = 1.5
+_DECISIVE_PRICES = 2.0
 
 
 class Structure(NamedTuple):
@@ -31,13 +34,13 @@ def search_structure(evidence: Evidence, penalty: float) -> Structure:
     # With every other region allowed, selection finds a region's parents, its children and their parents.
     blankets = _select(evidence, None, prices.odds, prices.screening_slack, _MAX_SCREENED)
     order = np.argsort(-blankets.scores, kind="stable")  # what the others explain least is likeliest a source
-    order, _ = _reorder(evidence, order, blankets, blankets.tried, prices.odds, n_restarts=1)
+    order, _ = _reorder(evidence, order, blankets, blankets.tried, prices, n_restarts=1)
 
     # A parent can hide behind a child in the first screening, and shows once the children are barred.
     draft = _select(evidence, order, prices.odds, prices.screening_slack, _MAX_SCREENED)
     prices.adapt(draft)
     wishes = np.hstack([draft.tried, blankets.tried])
-    order, converged = _reorder(evidence, order, draft, wishes, prices.odds, n_restarts=2)
+    order, converged = _reorder(evidence, order, draft, wishes, prices, n_restarts=2)
     parents = select_in_order(evidence, order, prices.odds)
     if evidence.ridge:  # it hides edges between regions that correlate little, such as those that few scans have
         exact = evidence.with_ridge(0.0)
@@ -67,20 +70,34 @@ def _without_echoes(selection: Selection, evidence: Evidence) -> Selection:
     edges = selection.edges()[2]
     typical = np.vdot(edges, edges) / max(edges.size, 1)
     faint = partials.mean(axis=2) ** 2 < min(_ECHO_SHARE * typical, _MAX_ECHO**2)
-    steady = n_pools * partials.var(axis=2) * evidence.precision < chdtri(n_pools - 1, 0.01)
+    steady = n_pools * partials.var(axis=2) * evidence.precision < chdtri(n_pools - 1, 0.02)
     return selection._replace(parents=np.where(faint & steady, -1, selection.parents))
 
 
 def _reorder(
-    evidence: Evidence, order: np.ndarray, draft: Selection, wishes: np.ndarray, odds: np.ndarray, n_restarts: int
+    evidence: Evidence, order: np.ndarray, draft: Selection, wishes: np.ndarray, prices: Prices, n_restarts: int
 ) -> tuple[np.ndarray, bool]:
     """Search the orders, with candidates from `wishes`, and the skew's evidence on the links of a `draft`."""
-    n_pools = len(evidence.covariances)
+    n_pools, odds = len(evidence.covariances), prices.odds
     # One scan leaves many links in doubt, and any of them may yet become an edge.
-    sources, targets, _ = (draft._replace(parents=draft.tried) if n_pools == 1 else draft).edges()
-    gains = skew_evidence(evidence.coskewness, evidence.correlation, n_pools * evidence.n_effective, sources, targets)
-    lead = np.zeros((evidence.n_regions, evidence.n_regions))
-    lead[sources, targets], lead[targets, sources] = gains / evidence.precision, -gains / evidence.precision
+    links = draft.tried if n_pools == 1 else draft.parents
+    lead = skew_evidence(evidence.coskewness, evidence.correlation, n_pools * evidence.n_effective, links)
+    lead /= evidence.precision
+    if lead.max() > (decisive := _DECISIVE_PRICES * prices.edge_price):
+        order = _follow_leads(order, np.where(lead > decisive, lead, 0), dag_of(draft.parents))
+    if odds.shape[1] <= N_SLOTS:  # every column has room
+        wishes = np.tile(np.arange(odds.shape[1], dtype=np.int32), (evidence.n_regions, 1))
     hoods = make_neighbourhoods(evidence.covariances, wishes, order, odds)
     work = make_workspace(n_pools, N_SLOTS, min(_MAX_SCREENED, evidence.max_parents))
-    return improve_order(order, hoods, lead, n_restarts, work)
+    order, converged = improve_order(order, hoods, lead, n_restarts, work)
+    return escape_local_optimum(order, converged, hoods, lead, work)
+
+
+def _follow_leads(order: np.ndarray, lead: np.ndarray, dag: np.ndarray) -> np.ndarray:
+    """Return an order that follows the leads, and else keeps linked regions as they are.
+
+    Single moves cannot turn an edge around where a whole chain would have to follow.
+    """
+    in_order = np.ix_(order, order)
+    weights = lead[in_order] + np.finfo(float).tiny * np.triu((dag | dag.T)[in_order])
+    return order[acyclic_part(weights)[1]]

@@ -12,8 +12,6 @@ from skconn.svar._jit import compiled, inlined, inner
 BARRED = np.float32(1e37)
 _ONE = np.float32(1)
 _MIN_VARIANCE = np.float32(1e-6)
-# Keeps a product over 16 pools within float32. It affects which column is tried next, never a score.
-_MIN_RATIO = np.float32(5e-3)
 
 
 class Workspace(NamedTuple):
@@ -26,6 +24,7 @@ class Workspace(NamedTuple):
     residual: np.ndarray  # (pool,): and of the target's variance
     ratio: np.ndarray  # (column,)
     ratio_bits: np.ndarray  # the same memory as integers
+    min_ratio: np.float32  # keeps a product over pools within float32; affects what is tried next, never a score
     odds: np.ndarray  # (column,): exp(price), or BARRED. The caller fills it; selection overwrites it.
     chosen: np.ndarray  # (step,)
     chosen_odds: np.ndarray  # (step,)
@@ -56,6 +55,7 @@ def make_workspace(n_pools: int, n_columns: int, max_parents: int) -> Workspace:
         residual=np.empty(n_pools),
         ratio=ratio,
         ratio_bits=ratio.view(np.int32),
+        min_ratio=np.float32(1e-30 ** (1 / n_pools)),
         odds=np.empty(n_columns, np.float32),
         chosen=np.empty(max_parents, np.int32),
         chosen_odds=np.empty(max_parents),
@@ -133,8 +133,8 @@ def _best_addition(work: Workspace) -> int:
     for pool in range(len(variance)):
         residual = np.float32(work.residual[pool])
         for column in range(len(ratio)):
-            explained = cross[pool, column] ** 2 / (max(variance[pool, column], _MIN_VARIANCE) * residual)
-            ratio[column] *= max(_ONE - explained, _MIN_RATIO)
+            left = _ONE - cross[pool, column] ** 2 / (max(variance[pool, column], _MIN_VARIANCE) * residual)
+            ratio[column] *= max(left, work.min_ratio * (_ONE + abs(left)))
     # Positive floats sort as their bits do, and only the integer minimum vectorises.
     lowest = bits[0]
     for column in range(len(bits)):

@@ -37,9 +37,21 @@ def find_structures(batch: Sequence[Evidence], settings: Settings) -> list[Struc
 
 def solve_separately(batch: Sequence[np.ndarray], settings: Settings) -> list[Families]:
     """Return each scan's weights, on a structure of its own."""
-    moments = [scan_moments(signals, settings.n_lags) for signals in batch]
+    orders = [_canonical_order(signals) for signals in batch]
+    moments = [scan_moments(signals[:, order], settings.n_lags) for signals, order in zip(batch, orders, strict=True)]
     structures = find_structures([scan_evidence(scan) for scan in moments], settings)
-    return [
-        solve_families(scan, complete_parents(parents, settings.n_lags, along_edges=False), settings.shrinkage, done)
-        for scan, (parents, done) in zip(moments, structures, strict=True)
-    ]
+    solutions = []
+    for scan, structure, order in zip(moments, structures, orders, strict=True):
+        parents = complete_parents(structure.parents, settings.n_lags, along_edges=False)
+        solutions.append(solve_families(scan, parents, settings.shrinkage, structure.converged).renumbered(order))
+    return solutions
+
+
+def _canonical_order(signals: np.ndarray) -> np.ndarray:
+    """Sort the regions by a number that ignores their units.
+
+    BLAS rounds a column by its place, and in one scan's nearly singular covariance that can tip a close decision.
+    """
+    usable = np.flatnonzero(~np.isnan(np.fmax.reduce(signals, axis=1)))
+    first, middle, last = signals[usable[[0, len(usable) // 2, -1]]].astype(np.float64)
+    return np.argsort(np.arctan2(first - middle, last - middle), kind="stable")
