@@ -6,7 +6,8 @@ import numpy as np
 
 from skconn.signals import live_regions, standardize
 
-SHRINKAGE = 0.3
+MAX_SHRINKAGE = 0.4
+DEGREES_OF_FREEDOM = 30
 
 
 def correlation(signals: np.ndarray) -> np.ndarray:
@@ -45,17 +46,21 @@ def displacement(whitening: np.ndarray, covariance: np.ndarray) -> np.ndarray:
 
 
 def fit_tangent(cohort: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
-    """Return the reference of a cohort's robust tangent space: its shrunk mean covariance, and that one's whitening.
+    """Return the reference of a cohort's robust tangent space: a shrinkage, the shrunk mean, and its whitening.
 
-    Band-passed scans are close to singular, and Ledoit-Wolf, which takes frames as independent, shrinks too little.
+    Shrinkage grows with the regions for each independent frame. Ledoit-Wolf counts every frame as independent, and
+    so shrinks band-passed scans too little.
     """
-    mean = np.zeros(())
-    for count, signals in enumerate(cohort, start=1):
+    total, n_independent = np.zeros(()), []
+    for signals in cohort:
         scores, usable = standardize(signals)
         live = live_regions(signals)
-        mean = mean + (live.sum() * _scatter_of_directions(scores[usable]) + np.diag(~live) - mean) / count
-    shrunk = (1 - SHRINKAGE) * mean + SHRINKAGE * np.eye(len(mean))
-    return {"mean": shrunk, "whitening": inverse_root(shrunk)}
+        total = total + _robust_covariance(scores[usable], live.sum()) + np.diag(~live)
+        autocorrelation = np.vdot(scores[1:], scores[:-1]) / np.vdot(scores, scores)
+        n_independent.append(usable.sum() * (1 - autocorrelation**2) / (1 + autocorrelation**2))
+    shrinkage = np.asarray(MAX_SHRINKAGE * len(total) / (len(total) + np.mean(n_independent)))
+    mean = (1 - shrinkage) * total / len(n_independent) + shrinkage * np.eye(len(total))
+    return {"shrinkage": shrinkage, "mean": mean, "whitening": inverse_root(mean)}
 
 
 def tangent(signals: np.ndarray, reference: dict[str, np.ndarray]) -> np.ndarray:
@@ -64,14 +69,16 @@ def tangent(signals: np.ndarray, reference: dict[str, np.ndarray]) -> np.ndarray
     live = live_regions(signals)
     among_live = np.ix_(live, live)
     whitening = reference["whitening"] if live.all() else inverse_root(reference["mean"][among_live])
-    floor = SHRINKAGE * (whitening @ whitening.T)
-    scatter = _scatter_of_directions(scores[usable][:, live] @ whitening)
+    floor = reference["shrinkage"] * (whitening @ whitening.T)
+    frames = np.sqrt(1 - reference["shrinkage"]) * (scores[usable][:, live] @ whitening)
     features = np.zeros_like(reference["mean"])
-    features[among_live] = map_eigenvalues(np.log, (len(floor) - floor.trace()) * scatter + floor)
+    features[among_live] = map_eigenvalues(np.log, _robust_covariance(frames, len(floor) - floor.trace()) + floor)
     return features
 
 
-def _scatter_of_directions(frames: np.ndarray) -> np.ndarray:
-    """Return the covariance of frames scaled to unit length, so that no spike outweighs the rest."""
-    directions = frames / np.linalg.norm(frames, axis=1, keepdims=True).clip(1e-9)
-    return directions.T @ directions / len(directions)
+def _robust_covariance(frames: np.ndarray, typical_square: float) -> np.ndarray:
+    """Weight frames as Student's t does, so that no spike outweighs the rest. With many regions, lengths equalise."""
+    n_frames, n_regions = frames.shape
+    distances = np.einsum("ti,ti->t", frames, frames) * n_regions / typical_square
+    weighted = frames * np.sqrt((DEGREES_OF_FREEDOM + n_regions) / (DEGREES_OF_FREEDOM + distances))[:, np.newaxis]
+    return weighted.T @ weighted / n_frames

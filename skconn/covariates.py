@@ -15,7 +15,11 @@ _SITE = re.compile(r"(site|scanner)[ _-]?(id|name|code)?", re.IGNORECASE)
 def covariate_table(scans: Sequence[Scan], names: str | Sequence[str] | None = None) -> pd.DataFrame:
     """Return a row a scan, and a column for each of `names`, or for every covariate that any scan carries."""
     if names is None:
-        return pd.DataFrame([scan.covariates for scan in scans], index=range(len(scans)), dtype=object)
+        # A tuple, such as the atlas regions of patches, describes the columns and not the scan.
+        rows = [
+            {key: value for key, value in scan.covariates.items() if not isinstance(value, tuple)} for scan in scans
+        ]
+        return pd.DataFrame(rows, index=range(len(scans)), dtype=object)
     columns = as_names(names)
     for index, scan in enumerate(scans):
         if absent := [name for name in columns if name not in scan.covariates]:

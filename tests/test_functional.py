@@ -3,9 +3,9 @@ import pytest
 from nilearn.connectome import ConnectivityMeasure
 from numpy.testing import assert_allclose
 from scipy.linalg import fractional_matrix_power, logm
+from scipy.ndimage import gaussian_filter1d
 
 from skconn import FunctionalConnectivity
-from skconn.covariance import SHRINKAGE
 from skconn.datasets import make_cohort
 
 KINDS = ["correlation", "partial correlation", "tangent", "robust tangent", "uniform"]
@@ -30,21 +30,39 @@ def test_agrees_with_nilearn(scans, kind):
     assert_allclose(matrices(kind, scans), ConnectivityMeasure(kind=kind).fit_transform(list(scans)), atol=1e-5)
 
 
-def test_robust_tangent_follows_its_definition(scans):
-    frames = scans / np.sqrt(np.mean(scans**2, axis=2, keepdims=True))
-    covariances = (1 - SHRINKAGE) * frames.mT @ frames / 60 + SHRINKAGE * np.eye(5)
-    whitening = fractional_matrix_power(covariances.mean(axis=0), -0.5)
-    typical_square = np.mean(np.sum((frames @ whitening) ** 2, axis=2))
-    rescaled = scans[0] * np.sqrt(typical_square / np.sum((scans[0] @ whitening) ** 2, axis=1, keepdims=True))
-    covariance = (1 - SHRINKAGE) * rescaled.T @ rescaled / 60 + SHRINKAGE * np.eye(5)
-    assert_allclose(matrices("robust tangent", scans)[0], logm(whitening @ covariance @ whitening), atol=1e-9)
+def test_robust_tangent_of_long_gaussian_scans_is_the_closed_form():
+    correlations = np.array([[[1, r], [r, 1]] for r in (0.1, 0.7)])
+    noise = np.random.default_rng(0).standard_normal((2, 100_000, 2))
+    whitening = fractional_matrix_power(correlations.mean(axis=0), -0.5)
+    expected = logm(whitening @ correlations @ whitening)
+    assert_allclose(matrices("robust tangent", noise @ np.linalg.cholesky(correlations).mT), expected, atol=0.04)
+
+
+def test_robust_tangent_shrinks_smooth_scans_more(scans):
+    smooth = gaussian_filter1d(scans, 2, axis=1)
+    rough, filtered = (FunctionalConnectivity("robust tangent").fit(cohort).reference_ for cohort in (scans, smooth))
+    assert filtered["shrinkage"] > 3 * rough["shrinkage"]
+
+
+def test_a_spike_moves_the_robust_tangent_less_than_nilearns():
+    scans = np.random.default_rng(0).standard_normal((8, 200, 40))
+    spiked = scans[:1].copy()
+    spiked[0, 50] = 5
+
+    def shift(kind):
+        model = FunctionalConnectivity(kind, output="vector").fit(scans)
+        clean = model.transform(scans[:1])
+        return np.linalg.norm(model.transform(spiked) - clean) / np.linalg.norm(clean)
+
+    assert shift("robust tangent") < shift("tangent") / 3
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_censored_frames_count_as_absent(scans, kind):
-    censored = scans.copy()
-    censored[:, 10:20] = np.nan
-    assert_allclose(matrices(kind, censored), matrices(kind, np.delete(scans, slice(10, 20), axis=1)), atol=1e-9)
+    model = FunctionalConnectivity(kind, output="matrix").fit(scans)
+    shortened = np.delete(scans, slice(10, 20), axis=1)
+    scans[:, 10:20] = np.nan
+    assert_allclose(model.transform(scans), model.transform(shortened), atol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::skconn.scans.DeadRegionWarning")

@@ -253,6 +253,9 @@ class SignedGCNClassifier(NetworkClassifier):
     ) -> TrainedNetworks:
         """Train a network a fold to add to the `offsets`, and return them with their held-out scores."""
         generators = [make_generator(rng) for _ in folds]
+        mean_graph = graphs.mean()
+        if not self._compresses:
+            graphs = graphs.with_edges_summed()
         residuals = _WithOffsets(graphs, to_tensor(offsets, self.device))
         self._n_scans = len(graphs)
 
@@ -260,7 +263,7 @@ class SignedGCNClassifier(NetworkClassifier):
             fold, generator = folds[index], generators[index]
             with one_torch_thread():
                 network = deepcopy(starts[index]) if starts else initialize(self._network, generator, self.device)
-                network.requires_grad_().mean_graph.copy_(graphs.mean())
+                network.requires_grad_().mean_graph.copy_(mean_graph)
                 history = self._train(_Residual(network), residuals, labels, generator, *fold)
                 return network, history, self._logits(network, graphs, fold.test)
 
@@ -297,8 +300,11 @@ class SignedGCNClassifier(NetworkClassifier):
         n_classes, n_channels, n_regions = self._sizes()
         widths = (self.width,) * self.n_layers
         gcn = SignedGCN(n_regions, n_classes, widths, _HEAD_WIDTH, self.dropout, self.negative_edges)
-        compress = n_channels > 3 if self.compress_channels == "auto" else bool(self.compress_channels)
-        return ChannelNetwork(gcn, n_channels, n_regions, compress)
+        return ChannelNetwork(gcn, n_channels, n_regions, self._compresses)
+
+    @property
+    def _compresses(self) -> bool:
+        return self.n_channels_in_ > 3 if self.compress_channels == "auto" else bool(self.compress_channels)
 
     def _setting(self, name: str) -> float:
         value = getattr(self, name)

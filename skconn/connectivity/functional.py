@@ -18,8 +18,8 @@ class FunctionalConnectivity(ConnectivityTransformer):
     ----------
     kind : {"correlation", "partial correlation", "tangent", "robust tangent", "uniform"}, default="correlation"
         "correlation" is Pearson's. "partial correlation" and "tangent" are nilearn's, from Ledoit-Wolf covariances;
-        as there, "tangent" depends on the signals' units. "robust tangent" z-scores regions, scales frames to equal
-        length, shrinks by 0.3 and takes the arithmetic mean as its reference: it is faster, and predicts better.
+        as there, "tangent" depends on the signals' units. "robust tangent" z-scores regions, weights frames against
+        spikes, shrinks more where frames are correlated, and takes the arithmetic mean as its reference.
         "uniform" joins all regions with weight 1.
     output : {"graph", "matrix", "vector"}, default="graph"
         A graph has the matrix as its edges. Its node features are the same matrix, or Pearson's for

@@ -29,6 +29,7 @@ BRAIN_RADII_MM = (62, 80, 55)
         "n_classes": POSITIVE_COUNT,
         "effect_size": NON_NEGATIVE,
         "n_effect_edges": [*COUNT, None],
+        "standardize": ["boolean"],
         "effect": [StrOptions({"weight", "direction"})],
         "kind": [StrOptions({"svar", "bold"})],
         "n_sites": POSITIVE_COUNT,
@@ -51,6 +52,7 @@ def make_cohort(
     kind: str = "svar",
     n_sites: int = 1,
     scans_per_subject: int = 1,
+    standardize: bool = True,
     out: np.ndarray | None = None,
     random_state: Any = None,
 ) -> Bunch:
@@ -84,6 +86,9 @@ def make_cohort(
         Each site shifts the weights and, for ``"bold"``, has its own noise level.
     scans_per_subject : int
         A subject's scans are consecutive, and share their weights, label and site.
+    standardize : bool
+        Z-score each region, since BOLD has no units and raw variances would give away both the causal order and
+        the class. The weights that are returned describe the signals before this step.
     out : ndarray of shape (n_scans, n_frames, n_regions), optional
         A float array to write the signals into, such as a memory map. The scans are then views of it.
     random_state : int, RandomState or None
@@ -150,6 +155,8 @@ def make_cohort(
         else:
             run = edges.run(own_weights, rng.standard_normal((n_simulated, n_regions), np.float32))
         run = run[-n_frames - MARGIN_FRAMES : -MARGIN_FRAMES]
+        if standardize:
+            run = (run - run.mean(axis=0)) / run.std(axis=0)
         signals[index] = run[::-1] if effect == "direction" and label else run
         covariates = {"site": f"site_{site}", "age": age, "motion": motion}
         scans.append(Scan(signals[index], names, positions, TR, f"sub-{subject:04d}", covariates))

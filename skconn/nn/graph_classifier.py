@@ -19,8 +19,7 @@ class ChannelNetwork(nn.Module):
     def __init__(self, gcn: SignedGCN, n_channels: int, n_regions: int, compress: bool) -> None:
         super().__init__()
         self.gcn = gcn
-        self.n_edge_channels = max(n_channels - 1, 1)
-        self.blend = nn.Linear(self.n_edge_channels, 1, bias=False) if compress else None
+        self.blend = nn.Linear(max(n_channels - 1, 1), 1, bias=False) if compress else None
         self.register_buffer("mean_graph", torch.zeros(n_channels, n_regions, n_regions))
 
     def embed(self, *channels: Tensor) -> Tensor:
@@ -28,13 +27,13 @@ class ChannelNetwork(nn.Module):
 
         In the node features the identity replaces the cohort's mean, which would drown what sets a scan apart.
         """
-        edges = channels[: self.n_edge_channels]
+        edges = channels[:-1] or channels
         if self.blend is None:
             adjacency, nodes, mean = sum(edges[1:], edges[0]), channels[-1], self.mean_graph[-1]
         else:
             adjacency = nodes = torch.tensordot(self.blend.weight[0], torch.stack(edges), dims=1)
             mean = torch.tensordot(self.blend.weight[0], self.mean_graph[: len(edges)], dims=1)
-        return self.gcn.embed(adjacency, nodes + (torch.eye(len(mean), device=mean.device) - mean))
+        return self.gcn.embed(adjacency, nodes, shift=torch.eye(len(mean), device=mean.device) - mean)
 
     def forward(self, *channels: Tensor) -> Tensor:
         return self.gcn.head(self.embed(*channels))

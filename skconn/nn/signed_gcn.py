@@ -31,8 +31,10 @@ class SignedConvolution(nn.Module):
         super().__init__()
         self.project = nn.Linear(n_inputs, n_signs * n_outputs, bias=False)
 
-    def forward(self, nodes: Tensor, propagations: list[Propagation]) -> Tensor:
-        by_sign = self.project(nodes).mT.chunk(len(propagations), dim=1)
+    def forward(self, nodes: Tensor, propagations: list[Propagation], shift: Tensor | None = None) -> Tensor:
+        """Convolve `nodes` plus a `shift` that all scans share, which is cheaper to add after the projection."""
+        projected = self.project(nodes) if shift is None else self.project(nodes) + self.project(shift)
+        by_sign = projected.mT.chunk(len(propagations), dim=1)
         messages = [propagate(features) for propagate, features in zip(propagations, by_sign, strict=True)]
         return sum(messages[1:], messages[0]).relu().mT
 
@@ -50,9 +52,9 @@ class SignedGCN(nn.Module):
         negative_edges: bool = True,
     ) -> None:
         super().__init__()
-        self.signs = (1, -1) if negative_edges else (1,)
+        self.negative_edges = negative_edges
         self.layers = nn.ModuleList(
-            SignedConvolution(n_in, n_out, len(self.signs)) for n_in, n_out in pairwise((n_regions, *widths))
+            SignedConvolution(n_in, n_out, 1 + negative_edges) for n_in, n_out in pairwise((n_regions, *widths))
         )
         self.normalize = nn.BatchNorm1d(n_regions * widths[-1])
         self.head = nn.Sequential(
@@ -62,11 +64,13 @@ class SignedGCN(nn.Module):
             nn.Linear(head_width, n_classes),
         )
 
-    def embed(self, adjacency: Tensor, nodes: Tensor) -> Tensor:
+    def embed(self, adjacency: Tensor, nodes: Tensor, shift: Tensor | None = None) -> Tensor:
         """Return the concatenated and normalised embeddings of all nodes, a row a scan."""
-        propagations = [Propagation((adjacency if sign > 0 else -adjacency).relu()) for sign in self.signs]
+        propagations = [Propagation(adjacency.relu())]
+        if self.negative_edges:
+            propagations.append(Propagation(propagations[0].adjacency - adjacency))
         for layer in self.layers:
-            nodes = layer(nodes, propagations)
+            nodes, shift = layer(nodes, propagations, shift), None
         return self.normalize(nodes.flatten(1))
 
     def group_lasso(self) -> Tensor:

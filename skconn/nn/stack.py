@@ -77,6 +77,21 @@ class GraphStack:
             values[:, owners == index] = channel.values[:, columns[owners == index]]
         return values
 
+    def with_edges_summed(self) -> "GraphStack":
+        """Return a stack whose one edge channel is the sum of these, so that a batch need not add them again."""
+        *edges, nodes = self.channels
+        if len(edges) < 2:
+            return self
+        entries = sum(edge.expand(torch.ones_like(edge.mean)) for edge in edges).flatten().nonzero().flatten()
+        values = nodes.values.new_zeros(len(self), len(entries))
+        for edge in edges:
+            if edge.entries is None:
+                values += edge.values
+            else:
+                values.index_add_(1, torch.searchsorted(entries, edge.entries), edge.values)
+        is_dense = len(entries) == nodes.n_regions**2
+        return GraphStack([Channel(values, nodes.n_regions, None if is_dense else entries), nodes])
+
     def subset(self, scans: np.ndarray) -> "GraphStack":
         """Return a copy of some scans' graphs."""
         return GraphStack([Channel(part.values[scans], part.n_regions, part.entries) for part in self.channels])

@@ -29,7 +29,7 @@ def tangent_auroc(cohort):
 
 
 def test_regression_recovers_each_class_graph():
-    cohort = make_cohort(240, 6, 400, n_lags=2, n_classes=3, effect_size=2, random_state=0)
+    cohort = make_cohort(240, 6, 400, n_lags=2, n_classes=3, effect_size=2, standardize=False, random_state=0)
     weights = regress_on_true_parents(cohort, n_lags=2)
     for label in range(3):
         mean = weights[cohort.labels == label].mean(axis=0)
@@ -38,7 +38,7 @@ def test_regression_recovers_each_class_graph():
 
 
 def test_classes_differ_on_the_effect_edges_alone_by_cohens_d():
-    cohort = make_cohort(120, 5, 4000, effect_size=2, n_effect_edges=3, random_state=0)
+    cohort = make_cohort(120, 5, 4000, effect_size=2, n_effect_edges=3, standardize=False, random_state=0)
     assert set(map(tuple, np.argwhere(cohort.dags[0] != cohort.dags[1]))) == set(map(tuple, cohort.effect_edges))
     weights = regress_on_true_parents(cohort, n_lags=1)[:, 0, *cohort.effect_edges.T]
     first, second = weights[cohort.labels == 0], weights[cohort.labels == 1]
