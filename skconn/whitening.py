@@ -4,11 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from skconn.covariance import correlation, map_eigenvalues
+from skconn.covariance import correlation, inverse_root
 from skconn.signals import standardize
 
 # The rest of the whitened matrix is the identity, so that directions which hold little but noise are barely amplified.
 COHORT_SHARE = 0.125
+# Frames are weighted as under Student's t: to about equal length with many regions, and more gently with few.
+DEGREES_OF_FREEDOM = 10
 
 
 def cohort_correlation(cohort: Iterable[np.ndarray]) -> np.ndarray:
@@ -33,14 +35,16 @@ def cohort_correlation(cohort: Iterable[np.ndarray]) -> np.ndarray:
 
 def fit_whitener(cohort: Iterable[np.ndarray]) -> np.ndarray:
     """Return the symmetric matrix that partly whitens the cohort's frames. Each region stays close to itself."""
-    return map_eigenvalues(lambda values: (1 + COHORT_SHARE * (values - 1)) ** -0.5, cohort_correlation(cohort))
+    mean = cohort_correlation(cohort)
+    return inverse_root(COHORT_SHARE * mean + (1 - COHORT_SHARE) * np.eye(len(mean)))
 
 
 def whiten(signals: np.ndarray, whitener: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Like `standardize`, but with the frames passed through `whitener`, if there is one."""
+    """Like `standardize`, but with a `whitener`, whiten the frames and weight them so that no spike dominates."""
     scores, usable = standardize(signals)
     if whitener is None:
         return scores, usable
-    mixed = scores @ whitener
-    scale = np.sqrt(np.einsum("ti,ti->i", mixed, mixed) / usable.sum()).clip(1e-12)
-    return mixed * (scores.any(axis=0) / scale), usable
+    frames = scores @ whitener * scores.any(axis=0)
+    frames /= np.sqrt(DEGREES_OF_FREEDOM + np.sum(frames**2, axis=1, keepdims=True))
+    frames[~usable] = np.nan
+    return standardize(frames)

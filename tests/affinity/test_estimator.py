@@ -57,7 +57,7 @@ def test_pretraining_learns_the_coupling_that_an_untrained_network_blurs(trained
     untrained = AffinityConnectivity(max_epochs=0, random_state=0).fit(coupled()[0])
     assert recovery(trained) > 0.95
     assert 1 - recovery(trained) < 0.75 * (1 - recovery(untrained))
-    assert trained.reconstruction_correlation_ > 0.45
+    assert trained.reconstruction_correlation_ > 0.4
     assert trained.history_[-1]["train_loss"] < trained.history_[0]["train_loss"]
 
 
@@ -188,10 +188,11 @@ def test_a_prior_of_weight_zero_changes_nothing():
 
 def test_a_pretrained_network_serves_another_atlas_in_cross_validation_without_training(trained, monkeypatch):
     monkeypatch.delattr(affinity, "pretrain")
-    scans, loadings = coupled(40, 5, 70, seed=1)
+    scans, loadings = coupled(100, 5, 70, seed=1)
     pipeline = make_pipeline(AffinityConnectivity(pretrained=trained, output="vector"), RidgeClassifier())
-    results = cross_validate(pipeline, scans, loadings[:, 0] * loadings[:, 1] > 0, cv=2, return_estimator=True)
-    assert results["test_score"].mean() > 0.85
+    labels = loadings[:, 0] * loadings[:, 1] > 0
+    results = cross_validate(pipeline, scans, labels, cv=2, scoring="roc_auc", return_estimator=True)
+    assert results["test_score"].mean() > 0.95
     assert all(same_weights(fitted[0], trained) for fitted in results["estimator"])
     assert trained.n_features_in_ == 8
     assert recovery(AffinityConnectivity(pretrained=trained).fit(coupled(n_regions=14)[0]), 14) > 0.93

@@ -39,3 +39,11 @@ def test_whitened_signals_are_z_scores_with_dead_regions_and_censored_frames_at_
     assert not scores[7].any()
     assert_allclose(scores[usable].mean(axis=0), 0, atol=1e-12)
     assert_allclose(scores[usable].std(axis=0), np.arange(10) != 2)
+
+
+def test_a_spike_shared_by_independent_regions_does_not_correlate_them():
+    scan = np.random.default_rng(0).standard_normal((200, 10))
+    scan[50] = 30
+    pairs = np.triu_indices(10, 1)
+    assert np.corrcoef(scan.T)[pairs].mean() > 0.7
+    assert abs(np.corrcoef(whiten(scan, np.eye(10))[0].T)[pairs].mean()) < 0.05
