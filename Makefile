@@ -7,12 +7,18 @@ demo: .venv/installed
 	$(BIN)/skconn benchmark
 
 test: .venv/installed
-	$(BIN)/pytest -n auto
+	MPLBACKEND=Agg OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The gallery would skip a script that has not changed, even if the library has.
+docs: .venv/installed
+	rm -rf docs/gallery docs/generated
+	$(BIN)/sphinx-build -W --quiet docs docs/_build
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv

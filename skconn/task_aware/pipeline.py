@@ -1,38 +1,30 @@
 """Algorithm 1 of TBDS as one estimator."""
 
 from collections.abc import Iterator
-from copy import copy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.utils import Tags, check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
-from skconn._parallel import one_blas_thread, progress, thread_map
+from skconn._parallel import one_blas_thread, progress
 from skconn._params import COUNT, NON_NEGATIVE, StrOptions, shared
-from skconn.classifiers.signed_gcn import N_FOLDS, Round, SignedGCNClassifier
+from skconn.classifiers.signed_gcn import N_FOLDS, SignedGCNClassifier
 from skconn.connectivity.svar import SVARDagConnectivity
-from skconn.labels import Fold, Labels, check_labels, inner_folds
+from skconn.labels import Labels, check_labels, inner_folds
 from skconn.nn.runtime import check_device, one_torch_thread, to_tensor
-from skconn.nn.stack import GraphStack
 from skconn.scans import Scan, Scans, as_scans, record_regions, subject_groups
 from skconn.svar.families import Families
-from skconn.task_aware.refinement import Guide, refine
+from skconn.task_aware.networks import class_prototypes, pretrain
+from skconn.task_aware.refinement import Guide, Terms, refine, refine_held_out
 from skconn.task_aware.solved import SolvedScans
 
 _PARTS = {"connectivity": SVARDagConnectivity, "classifier": SignedGCNClassifier}
 _UNSET = {"n_jobs": None, "device": "cpu", "random_state": None, "verbose": 0}
-_REFINEMENT_BATCH = 8
 _PREDICTION_BATCH = 256
-# Pretraining only gives the networks a start, and Pearson graphs are dense.
-_MAX_PRETRAINING_SCANS = 600
-_MAX_PRETRAINING_EPOCHS = 5
 
 
 class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -193,10 +185,6 @@ class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Do nothing, since a stack of graphs fits no DataFrame."""
         return self
 
-    @property
-    def _n_rounds(self) -> int:
-        return self.n_rounds if self.mu else 0
-
     def _part(self, name: str) -> Any:
         given = getattr(self, name)
         settings = {key: getattr(self, key) for key, unset in _UNSET.items() if getattr(self, key) != unset}
@@ -232,45 +220,35 @@ class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _run_rounds(self, classifier: SignedGCNClassifier, solved: SolvedScans, labels: Labels) -> list[Families]:
         rng = check_random_state(classifier.random_state)
         folds = inner_folds(labels, N_FOLDS, rng)
-        state = _pretrain(classifier, solved, labels, folds, rng)
-        families = list(solved.families)
+        state = pretrain(classifier, solved, labels, folds, rng)
+        families = solved.families
         self.history_: list[dict[str, float]] = []
-        for number in progress(range(self._n_rounds + 1), "Rounds", self.verbose):
+        for number in progress(range(1 + (self.n_rounds if self.mu else 0)), "Rounds", self.verbose):
             if number:
-                families = self._shape_training_scans(solved, labels, folds, state, classifier)
+                guide = self._guide(state.models[-1], classifier)
+                if self.shaping == "labels":
+                    families = refine(solved, np.arange(len(families)), guide, labels.targets)
+                else:
+                    families = refine_held_out(solved, folds, guide, state.models)
             graphs = solved.graphs(families)
             state = classifier._fit_round(graphs, labels, folds, rng, state, focus=number > 0)
-            self.prototypes_ = _prototypes(state, graphs, labels, folds)
+            self.prototypes_ = class_prototypes(state, graphs, labels, folds)
             self.history_ += [{"round": number, **row} for row in classifier.history_]
-        return families
-
-    def _shape_training_scans(
-        self, solved: SolvedScans, labels: Labels, folds: list[Fold], state: Round, classifier: SignedGCNClassifier
-    ) -> list[Families]:
-        guide = self._guide(state.models[-1])
-        if self.shaping == "labels":
-            return _refine_all(solved, np.arange(len(solved.scans)), guide, classifier, labels.targets)
-        families = list(solved.families)
-        for index, fold in enumerate(folds):
-            unaware = replace(guide, model=state.models[index], prototypes=guide.prototypes[index : index + 1])
-            for scan, family in zip(fold.test, _refine_all(solved, fold.test, unaware, classifier), strict=True):
-                families[scan] = family
         return families
 
     def _shape(self, scans: list[Scan]) -> Iterator[tuple[SolvedScans, list[Families]]]:
         """Solve and refine new scans, a batch at a time."""
-        guide = self._guide(self.classifier_._module())
+        guide = self._guide(self.classifier_._module(), self.classifier_)
         for batch in gen_batches(len(scans), _PREDICTION_BATCH):
             solved = SolvedScans.solve(self.connectivity_, scans[batch], guide.prototypes.device)
-            everyone = np.arange(len(solved.scans))
-            yield (
-                solved,
-                _refine_all(solved, everyone, guide, self.classifier_) if self._n_rounds else list(solved.families),
-            )
+            refines = self.mu and self.n_rounds
+            yield solved, refine(solved, np.arange(len(solved.scans)), guide) if refines else solved.families
 
-    def _guide(self, model: Any) -> Guide:
-        prototypes = to_tensor(self.prototypes_, model.coef.device)
-        return Guide(model, prototypes, self.mu, self.cross_entropy, self.contrastive, self.confidence_weighting)
+    def _guide(self, model: Any, classifier: SignedGCNClassifier) -> Guide:
+        terms = Terms(self.mu, self.cross_entropy, self.contrastive, self.confidence_weighting)
+        return Guide(
+            model, to_tensor(self.prototypes_, classifier.device), terms, classifier.n_jobs, classifier.verbose
+        )
 
     def _dag(self, families: Families) -> np.ndarray:
         return families.dense(self.connectivity_.n_lags)[0]
@@ -285,44 +263,3 @@ class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = []
         return tags
-
-
-def _pretrain(
-    classifier: SignedGCNClassifier, solved: SolvedScans, labels: Labels, folds: list[Fold], rng: np.random.RandomState
-) -> Round:
-    """Train each fold's network on Pearson graphs."""
-    if not classifier.network:
-        return Round([])
-    share = _MAX_PRETRAINING_SCANS // len(folds)
-    sample = np.concatenate([rng.permutation(fold.test)[:share] for fold in folds])
-    sample_folds = [Fold(*(np.flatnonzero(np.isin(sample, part)) for part in fold)) for fold in folds]
-    labels = labels.subset(sample)
-    no_offsets = np.zeros_like(labels.indicators())
-    graphs = solved.pearson_graphs(sample)
-    brief = copy(classifier).set_params(max_epochs=min(classifier.max_epochs, _MAX_PRETRAINING_EPOCHS))
-    return Round(brief._train_networks(graphs, labels, sample_folds, rng, [], no_offsets).networks)
-
-
-def _refine_all(
-    solved: SolvedScans, scans: np.ndarray, guide: Guide, settings: Any, targets: np.ndarray | None = None
-) -> list[Families]:
-    def refine_batch(batch: slice) -> list[Families]:
-        return refine(solved, scans[batch], guide, None if targets is None else targets[scans[batch]])
-
-    batches = list(gen_batches(len(scans), _REFINEMENT_BATCH))
-    results = thread_map(
-        refine_batch, batches, n_jobs=settings.n_jobs, verbose=settings.verbose, description="Refining"
-    )
-    return [family for batch in results for family in batch]
-
-
-def _prototypes(state: Round, graphs: GraphStack, labels: Labels, folds: list[Fold]) -> np.ndarray:
-    """Return each network's mean embedding of each class, over the scans that it trained on."""
-    prototypes: list[Tensor] = []
-    for network, fold in zip(state.networks, folds, strict=False):
-        embeddings = torch.cat(
-            [network.embed(*graphs[fold.train[batch]]) for batch in gen_batches(len(fold.train), 32)]
-        )
-        members = to_tensor(labels.indicators()[fold.train].T, embeddings.device)
-        prototypes.append(members @ embeddings / members.sum(dim=1, keepdim=True).clamp(min=1))
-    return np.array([prototype.cpu().numpy() for prototype in prototypes])

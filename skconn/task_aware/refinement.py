@@ -1,12 +1,16 @@
 """Refinement of scans' SVAR weights by gradient through a frozen classifier (TBDS, Eq. 14-16)."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from skconn._parallel import thread_map
+from skconn.labels import Fold
 from skconn.nn.graph_classifier import GraphClassifier
 from skconn.nn.runtime import one_torch_thread, to_tensor
 from skconn.nn.task_loss import confidence, contrastive_loss
@@ -15,29 +19,37 @@ from skconn.svar.objective import family_objective, family_residual_variances
 from skconn.task_aware.solved import SolvedScans, edge_channels, pad_stack
 
 _N_STEPS = 3
+_BATCH_SIZE = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Guide:
-    """A frozen classifier, the class prototypes of each of its networks, and the terms that it adds."""
+class Terms(NamedTuple):
+    """The weight of the task loss, and which of its parts are on."""
 
-    model: GraphClassifier
-    prototypes: Tensor
     mu: float
     cross_entropy: bool
     contrastive: bool
     confidence_weighting: bool
 
+
+class Guide(NamedTuple):
+    """A frozen classifier, with the class prototypes of each of its networks."""
+
+    model: GraphClassifier
+    prototypes: Tensor
+    terms: Terms
+    n_jobs: int | None
+    verbose: int
+
     def loss(self, logits: Tensor, embeddings: list[Tensor], targets: Tensor) -> Tensor:
         """Return each scan's task loss."""
-        loss = self.cross_entropy * cross_entropy(logits, targets, reduction="none")
+        loss = self.terms.cross_entropy * cross_entropy(logits, targets, reduction="none")
         for embedding, prototypes in zip(embeddings, self.prototypes, strict=True):
-            loss = loss + self.contrastive / len(embeddings) * contrastive_loss(embedding, prototypes, targets)
-        return self.mu * loss
+            loss = loss + self.terms.contrastive / len(embeddings) * contrastive_loss(embedding, prototypes, targets)
+        return self.terms.mu * loss
 
     def pseudo_labels(self, logits: Tensor) -> tuple[Tensor, Tensor | float]:
         """Return the predicted classes, and the weight that each deserves."""
-        return logits.argmax(dim=-1), confidence(logits) if self.confidence_weighting else 1.0
+        return logits.argmax(dim=-1), confidence(logits) if self.terms.confidence_weighting else 1.0
 
 
 def refine(solved: SolvedScans, scans: np.ndarray, guide: Guide, labels: np.ndarray | None = None) -> list[Families]:
@@ -46,6 +58,27 @@ def refine(solved: SolvedScans, scans: np.ndarray, guide: Guide, labels: np.ndar
     Weights move inside each scan's structure, so its graph stays acyclic. The likelihood is that of all frames:
     at ``mu=1`` the class counts as one more observation.
     """
+
+    def refine_batch(batch: slice) -> list[Families]:
+        return _descend(solved, scans[batch], guide, None if labels is None else labels[batch])
+
+    batches = list(gen_batches(len(scans), _BATCH_SIZE))
+    results = thread_map(refine_batch, batches, n_jobs=guide.n_jobs, verbose=guide.verbose, description="Refining")
+    return [family for batch in results for family in batch]
+
+
+def refine_held_out(
+    solved: SolvedScans, folds: Sequence[Fold], guide: Guide, fold_models: Sequence[GraphClassifier]
+) -> list[Families]:
+    """Refine each training scan as a new one would be, by the classifier that was trained without its fold."""
+    refined: dict[int, Families] = {}
+    for index, fold in enumerate(folds):
+        unaware = guide._replace(model=fold_models[index], prototypes=guide.prototypes[index : index + 1])
+        refined.update(zip(fold.test, refine(solved, fold.test, unaware), strict=True))
+    return [refined[scan] for scan in range(len(refined))]
+
+
+def _descend(solved: SolvedScans, scans: np.ndarray, guide: Guide, labels: np.ndarray | None) -> list[Families]:
     device = solved.nodes.values.device
     families = [solved.families[scan] for scan in scans]
     parents = torch.as_tensor(pad_stack([family.parents for family in families], -1), device=device).long()

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skconn._parallel import parallel_map
 from skconn.connectivity.svar import SVARDagConnectivity
 from skconn.covariance import correlation
 from skconn.nn.runtime import to_tensor
@@ -40,16 +38,15 @@ class SolvedScans:
 
     connectivity: SVARDagConnectivity
     scans: Sequence[Scan]
-    families: Sequence[Families]
+    families: list[Families]
     nodes: Channel
 
     @classmethod
-    def solve(cls, connectivity: SVARDagConnectivity, scans: Sequence[Scan], device: torch.device) -> "SolvedScans":
+    def solve(cls, connectivity: SVARDagConnectivity, scans: list[Scan], device: torch.device) -> "SolvedScans":
         n_regions = connectivity.n_features_in_
         nodes = torch.empty(len(scans), n_regions**2, device=device)
         families = []
-        solve = partial(_solve, connectivity)
-        results = parallel_map(solve, scans, n_jobs=connectivity.n_jobs, verbose=connectivity.verbose)
+        results = connectivity._solve_each(scans, lambda scan, solution: (solution, connectivity._node_features(scan)))
         for index, (solution, features) in enumerate(results):
             families.append(solution)
             nodes[index] = to_tensor(features.ravel(), device)
@@ -79,7 +76,3 @@ class SolvedScans:
         n_regions = self.nodes.n_regions
         no_edges = Channel(nodes[:, :0], n_regions, torch.arange(0, device=nodes.device))
         return GraphStack([Channel(pearson, n_regions), no_edges, Channel(nodes, n_regions)])
-
-
-def _solve(connectivity: SVARDagConnectivity, scan: Scan) -> tuple[Families, np.ndarray]:
-    return connectivity._solve(scan), connectivity._node_features(scan)

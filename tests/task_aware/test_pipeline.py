@@ -82,8 +82,8 @@ def test_each_term_acts_through_the_graph_layers(ablation):
 
 
 def test_each_scan_is_solved_once_a_fit(monkeypatch):
-    solved, solve = [], SVARDagConnectivity._solve
-    monkeypatch.setattr(SVARDagConnectivity, "_solve", lambda self, scan: solved.append(scan) or solve(self, scan))
+    solved, solve = [], SVARDagConnectivity._solve_batch
+    monkeypatch.setattr(SVARDagConnectivity, "_solve_batch", lambda self, scans: solved.extend(scans) or solve(self, scans))
     quick(n_rounds=3).fit(X, y)
     assert solved == X
 
