@@ -1,6 +1,6 @@
 """What the baseline networks share: their parameters, mixup, and their two kinds of input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -10,14 +10,17 @@ from sklearn.utils import check_random_state
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skconn._params import Interval
+from skconn._params import POSITIVE_COUNT, Interval, StrOptions
 from skconn.classifiers.network import Batches, NetworkClassifier, TensorBatches
 from skconn.graphs import check_graphs
 from skconn.labels import Labels
 from skconn.nn.random import Dropout, Stochastic
 from skconn.nn.runtime import check_device, to_tensor
+from skconn.nn.training import Recipe
 from skconn.scans import MIN_FRAMES, Scan, check_scans
 from skconn.signals import standardize
+
+MIN_AUTO_EPOCHS = 10
 
 
 class Network(Stochastic):
@@ -32,17 +35,32 @@ class Network(Stochastic):
 class Baseline(NetworkClassifier):
     """Base of the baseline networks, which train by AdamW with a learning rate that falls along a cosine."""
 
-    _parameter_constraints = {**NetworkClassifier._parameter_constraints, "mixup": ["boolean"]}
+    _parameter_constraints = {
+        **NetworkClassifier._parameter_constraints,
+        "max_epochs": [*POSITIVE_COUNT, StrOptions({"auto"})],
+        "mixup": ["boolean"],
+    }
+    # "auto" counts steps, since a fixed number of epochs would leave a small cohort untrained.
+    _auto_steps = 450
 
-    max_epochs: int = 30
+    max_epochs: Any = "auto"
     batch_size: int = 16
     learning_rate: float = 1e-3
     weight_decay: float = 0.01
-    mixup: bool = True
+    mixup: bool = False
     class_weight: Any = None
     device: str = "cpu"
     random_state: Any = None
     verbose: int = 0
+
+    def _fit(self, batches: Batches, labels: Labels, rng: np.random.RandomState) -> None:
+        n_batches = -(-np.count_nonzero(labels.weights) // self.batch_size)
+        enough = max(MIN_AUTO_EPOCHS, int(self._auto_steps // n_batches))
+        self.n_epochs_ = enough if self.max_epochs == "auto" else self.max_epochs
+        super()._fit(batches, labels, rng)
+
+    def _recipe(self) -> Recipe:
+        return replace(super()._recipe(), max_epochs=self.n_epochs_)
 
     def _loss(self, module: Any, inputs: tuple[Tensor, ...], targets: Tensor) -> Tensor:
         if self.mixup:

@@ -55,5 +55,9 @@ class BiGRUClassifier(SignalBaseline):
     (4, 2)
     """
 
+    _auto_steps = 300
+
+    learning_rate: float = 5e-3
+
     def _build(self) -> BiGRU:
         return BiGRU(self.n_features_in_, len(self.classes_))

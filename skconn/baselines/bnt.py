@@ -61,9 +61,11 @@ class BNTClassifier(GraphBaseline):
         "n_clusters": POSITIVE_COUNT,
         "feedforward_width": POSITIVE_COUNT,
     }
+    _auto_steps = 300
 
     n_clusters: int = 100
     feedforward_width: int = 256
+    learning_rate: float = 1e-4
 
     def _build(self) -> BNT:
         return BNT(self.n_features_in_, len(self.classes_), self.n_clusters, self.feedforward_width)

@@ -57,6 +57,9 @@ class BrainGBClassifier(GraphBaseline):
         The parameters that the baselines share; see :doc:`/baselines`.
     """
 
+    learning_rate: float = 1e-4
+    mixup: bool = True
+
     def _inputs(self, edges: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, ...]:
         weights = normalize(with_unit_diagonal(torch.from_numpy(np.abs(edges))))
         return weights.sum(dim=-1, keepdim=True).numpy(), nodes

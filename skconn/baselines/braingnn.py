@@ -106,7 +106,6 @@ class BrainGNNClassifier(GraphBaseline):
 
     density: float = 0.1
     pooling_penalty: float = 0.1
-    mixup: bool = False
     fisher: bool = True
 
     def _inputs(self, edges: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -26,9 +26,9 @@ POSITIVE_SHARE = 0.25
 class GraphGenerator(nn.Module):
     """The cosine similarity of filtered signals, under a sparse mask that all scans share."""
 
-    def __init__(self, n_regions: int, groups: int) -> None:
+    def __init__(self, n_regions: int) -> None:
         super().__init__()
-        self.filters = nn.Sequential(_filters(n_regions, 1, 10, groups), _filters(n_regions, 2, 15, groups))
+        self.filters = nn.Sequential(_filters(n_regions, 1, 10), _filters(n_regions, 2, 15))
         self.affinities = nn.Parameter(nn.init.uniform_(torch.empty(n_regions, n_regions)))
         self.norm = nn.BatchNorm1d(n_regions, track_running_stats=False)
 
@@ -42,9 +42,9 @@ class GraphGenerator(nn.Module):
 
 
 class BrainUSL(Network):
-    def __init__(self, n_regions: int, n_classes: int, groups: int) -> None:
+    def __init__(self, n_regions: int, n_classes: int) -> None:
         super().__init__()
-        self.generate = GraphGenerator(n_regions, groups)
+        self.generate = GraphGenerator(n_regions)
         self.encode = nn.Sequential(*edges_to_nodes(n_regions, 8, 8, 48), nn.Flatten())
         self.head = nn.Sequential(
             *(nn.Linear(48 * n_regions, 116), nn.LeakyReLU(SLOPE)),
@@ -88,12 +88,12 @@ def contrastive_loss(embeddings: Tensor, positive: Tensor) -> Tensor:
     return far.log1p() - near.log1p()
 
 
-def _filters(n_regions: int, n_inputs: int, size: int, groups: int) -> nn.Conv1d:
-    """Return two filters a region that start near the identity, since random ones would decorrelate the regions."""
-    filters = nn.Conv1d(n_inputs * n_regions, 2 * n_regions, size, padding=size // 2, groups=groups, bias=False)
+def _filters(n_regions: int, n_inputs: int, size: int) -> nn.Conv1d:
+    """Return two filters a region that start near the identity, so that the first graphs are near Pearson's."""
+    filters = nn.Conv1d(n_inputs * n_regions, 2 * n_regions, size, padding=size // 2, bias=False)
     channels = torch.arange(2 * n_regions)
     with torch.no_grad():
-        filters.weight.mul_(0.1)[channels, (channels * n_inputs // 2) % filters.weight.shape[1], size // 2] += 1
+        filters.weight.mul_(0.1)[channels, channels * n_inputs // 2, size // 2] += 1
     return filters
 
 
@@ -109,22 +109,23 @@ class BrainUSLClassifier(SignalBaseline):
 
     Parameters
     ----------
-    pretraining_epochs : int, default=5
+    pretraining_epochs : int, default=3
+        Epochs without labels, at a fifth of the learning rate.
     max_epochs, batch_size, learning_rate, weight_decay, mixup, crop_length, class_weight, device, random_state, verbose
         The parameters that the baselines share; see :doc:`/baselines`.
     """
 
     _parameter_constraints = {**SignalBaseline._parameter_constraints, "pretraining_epochs": COUNT}
+    _auto_steps = 250
 
-    pretraining_epochs: int = 5
-    mixup: bool = False
-    dense: bool = False
+    pretraining_epochs: int = 3
+    learning_rate: float = 3e-4
 
     def _other_inputs(self, scans: list[Scan]) -> tuple[np.ndarray, ...]:
         return (np.array([correlation(scan.signals) for scan in scans], dtype=np.float32),)
 
     def _build(self) -> BrainUSL:
-        return BrainUSL(self.n_features_in_, len(self.classes_), 1 if self.dense else self.n_features_in_)
+        return BrainUSL(self.n_features_in_, len(self.classes_))
 
     def _train(
         self,

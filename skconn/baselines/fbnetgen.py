@@ -81,8 +81,10 @@ class FBNetGenClassifier(SignalBaseline):
         **SignalBaseline._parameter_constraints,
         "propagation": [StrOptions({"degree", "neighbors"})],
     }
+    _auto_steps = 300
 
     propagation: str = "degree"
+    learning_rate: float = 1e-4
 
     def _other_inputs(self, scans: list[Scan]) -> tuple[np.ndarray, ...]:
         return (np.array([correlation(scan.signals) for scan in scans], dtype=np.float32),)

@@ -111,12 +111,13 @@ class KDTransformerClassifier(SignalBaseline):
         "n_layers": POSITIVE_COUNT,
         "n_heads": POSITIVE_COUNT,
     }
+    _auto_steps = 200
 
     width: int = 8
     n_layers: int = 2
     n_heads: int = 2
     crop_length: int = 32
-    mixup: bool = False
+    learning_rate: float = 5e-3
 
     def _build(self) -> KDTransformer:
         return KDTransformer(self.n_features_in_, len(self.classes_), self.width, self.n_layers, self.n_heads)

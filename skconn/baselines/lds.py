@@ -15,7 +15,7 @@ from skconn.baselines.layers import DENSITY, flat_head, normalize, strongest_edg
 from skconn.classifiers.network import Batches
 from skconn.labels import Labels, inner_folds
 from skconn.nn.random import Dropout
-from skconn.nn.runtime import initialize, make_generator, to_tensor, weights_of
+from skconn.nn.runtime import initialize, to_tensor
 from skconn.nn.training import train
 
 N_GRAPHS = 16
@@ -79,11 +79,11 @@ class LDSClassifier(GraphBaseline):
 
     Parameters
     ----------
-    density : float, default=0.05
+    density : float, default=0.01
         The share of edges, the strongest in the cohort's mean absolute profiles, whose probability starts there.
     n_unrolled : int, default=5
         Training steps between updates of the probabilities, through which the held-out loss is differentiated.
-    graph_rate : float, default=0.01
+    graph_rate : float, default=0.001
         The root mean square of an update of the probabilities.
     max_epochs, batch_size, learning_rate, weight_decay, mixup, fisher, class_weight, device, random_state, verbose
         The parameters that the baselines share; see :doc:`/baselines`.
@@ -100,28 +100,33 @@ class LDSClassifier(GraphBaseline):
         "graph_rate": NON_NEGATIVE,
     }
 
-    density: float = 0.05
+    density: float = 0.01
     n_unrolled: int = 5
-    graph_rate: float = 0.01
+    graph_rate: float = 0.001
 
     def _build(self) -> LDS:
         return LDS(self.n_features_in_, len(self.classes_))
 
-    def _fit(self, batches: Batches, labels: Labels, rng: np.random.RandomState) -> None:
-        generator = make_generator(rng)
-        module = initialize(self._build, generator, self.device)
-        module.probabilities = self._learn_graph(batches, labels, rng)
-        self.history_ = self._train(module, batches, labels, generator, np.flatnonzero(labels.weights))
+    def _train(
+        self,
+        module: Any,
+        batches: Batches,
+        labels: Labels,
+        generator: torch.Generator,
+        training: np.ndarray,
+        validation: np.ndarray | None = None,
+    ) -> list[dict[str, float]]:
+        module.probabilities = self._learn_graph(batches, labels, generator).triu(1)
+        self.edge_probabilities_ = (module.probabilities + module.probabilities.T).cpu().numpy()
+        history = super()._train(module, batches, labels, generator, training, validation)
         module.test_graphs = torch.stack([module.sample() for _ in range(N_GRAPHS)]).bool()
-        self.weights_ = weights_of(module)
-        upper = np.triu(self.weights_["probabilities"], 1)
-        self.edge_probabilities_ = upper + upper.T
+        return history
 
-    def _learn_graph(self, batches: Batches, labels: Labels, rng: np.random.RandomState) -> Tensor:
+    def _learn_graph(self, batches: Batches, labels: Labels, generator: torch.Generator) -> Tensor:
+        rng = np.random.RandomState(generator.initial_seed())
         weighted = np.flatnonzero(labels.weights)
         training, held_out = (weighted[part] for part in inner_folds(labels.subset(weighted), 5, rng)[0])
         targets = to_tensor(labels.indicators() * labels.weights[:, np.newaxis], self.device)
-        generator = make_generator(rng)
         module: Any = initialize(self._build, generator, self.device)
         mean = batches[training][0].abs().mean(dim=0).cpu().numpy()
         module.probabilities = to_tensor(strongest_edges(mean, self.density).clip(0, 1), self.device)

@@ -34,6 +34,8 @@ class EdgeMLPClassifier(GraphBaseline):
     (8, 2)
     """
 
+    learning_rate: float = 3e-4
+
     def _inputs(self, edges: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, ...]:
         rows, columns = np.triu_indices(self.n_features_in_, 1)
         return (edges[:, rows, columns],)

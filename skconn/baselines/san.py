@@ -103,10 +103,10 @@ class SANClassifier(GraphBaseline):
     """
 
     _parameter_constraints = {**GraphBaseline._parameter_constraints, "n_layers": POSITIVE_COUNT, "density": DENSITY}
+    _auto_steps = 300
 
     n_layers: int = 2
     density: float = 0.1
-    mixup: bool = False
 
     def _inputs(self, edges: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, ...]:
         kept = np.array([strongest_edges(graph, self.density) for graph in edges])
