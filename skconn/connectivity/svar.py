@@ -1,6 +1,6 @@
 """Directed connectivity from a structural vector autoregression."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from numbers import Integral
@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-_MAX_BATCH = 32
-_MAX_BATCH_ENTRIES = 2**24
+_BATCH_SIZES = {"search": 8, "gradient": 32}
+_MAX_BATCH_ENTRIES = 2**22
 
 
 class SVARDagConnectivity(ConnectivityTransformer):
@@ -201,7 +202,8 @@ class SVARDagConnectivity(ConnectivityTransformer):
         if (n_regions := scans[0].shape[1]) * (self.n_lags + 1) > MAX_COLUMNS:
             raise ValueError(
                 f"n_lags={self.n_lags} is too many for {n_regions} regions. Lower it to "
-                f"{MAX_COLUMNS // n_regions - 1} at most, or if the scans are transposed, pass them as (n_frames, n_regions)."
+                f"{MAX_COLUMNS // n_regions - 1} at most. If the scans are transposed, "
+                "pass them as (n_frames, n_regions)."
             )
         return scans
 
@@ -216,7 +218,7 @@ class SVARDagConnectivity(ConnectivityTransformer):
     def _find_structure(self, scans: Sequence[Scan], n_jobs: int | None = 1, verbose: int = 0) -> Structure:
         indices, pools = deal([scan.signals for scan in scans], self.n_lags)
         dealt = [scans[index] for index in indices]
-        moments = parallel_map(partial(self._moments, with_skew=True), dealt, n_jobs=n_jobs, verbose=verbose)
+        moments = self._map(partial(map, partial(self._moments, with_skew=True)), dealt, n_jobs, verbose)
         return find_structures([cohort_evidence(moments, pools, self.shrinkage)], self._settings())[0]
 
     def _transform(self, scans: list[Scan]) -> np.ndarray:
@@ -235,16 +237,20 @@ class SVARDagConnectivity(ConnectivityTransformer):
         return [solve_families(self._moments(scan), self.parents_, self.shrinkage, self.converged_) for scan in scans]
 
     def _solve_each(self, scans: list[Scan], finish: Callable[[Scan, Families], Result]) -> Iterator[Result]:
-        """Yield ``finish(scan, solution)`` for each scan. Only the gradient solver gains from batches."""
-        size = 1
-        if self.parents_ is None and self.solver == "gradient" and self.memory is None:
-            size = np.clip(_MAX_BATCH_ENTRIES // (self.n_features_in_ * (self.n_lags + 1)) ** 2, 1, _MAX_BATCH)
+        """Yield ``finish(scan, solution)`` for each scan."""
+        return self._map(lambda batch: map(finish, batch, self._solve_batch(batch)), scans, self.n_jobs, self.verbose)
+
+    def _map(
+        self, function: Callable[[list[Scan]], Iterable[Result]], scans: list[Scan], n_jobs: int | None, verbose: int
+    ) -> Iterator[Result]:
+        """Yield a result for each scan from batches, which save the gradient solver time, and joblib too."""
+        fits = _MAX_BATCH_ENTRIES // (self.n_features_in_ * (self.n_lags + 1)) ** 2
+        size = min(fits, _BATCH_SIZES[self.solver], len(scans) // effective_n_jobs(n_jobs))
+        size = max(size, 1) if self.memory is None else 1  # a cache's entry must be one scan's
         batches = [scans[start : start + size] for start in range(0, len(scans), size)]
-
-        def solve(batch: list[Scan]) -> list[Result]:
-            return list(map(finish, batch, self._solve_batch(batch)))
-
-        results = parallel_map(solve, batches, n_jobs=self.n_jobs, verbose=self.verbose, description="Graphs")
+        results = parallel_map(
+            lambda batch: list(function(batch)), batches, n_jobs=n_jobs, verbose=verbose, description="Batches"
+        )
         return chain.from_iterable(results)
 
     def _moments(self, scan: Scan, with_skew: bool = False) -> Moments:

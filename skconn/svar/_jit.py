@@ -9,7 +9,7 @@ from numba import njit
 
 def compiled(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
     """Compile on first call, without the GIL, and cache beside the source or else in the user's cache folder."""
-    jit = partial(njit, nogil=True, fastmath=True, error_model="numpy", **options)
+    jit = partial(njit, nogil=True, fastmath=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
         return jit(cache=True)(function)
     except RuntimeError:  # numba refuses to cache where neither folder is writable

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled, inner
+from skconn.svar._jit import compiled, inlined, inner
 from skconn.svar.moments import Moments
 
 _MIN_VARIANCE = 1e-4
@@ -116,16 +116,28 @@ def _solve(covariance: np.ndarray, parents: np.ndarray, ridge: float) -> tuple[n
         if covariance[region, region] == 0:
             continue
         count = _gather(covariance, region, parents[region], ridge, family)
-        # Cholesky from the last parent up to the region itself, whose pivot is then the residual variance.
-        for row in range(count, -1, -1):
-            for column in range(count, row - 1, -1):
-                total = family[row, column]
-                for done in range(np.uint64(column + 1), np.uint64(count + 1)):
-                    total -= family[row, done] * family[column, done]
-                family[row, column] = total / family[column, column] if column > row else np.sqrt(max(total, 1e-12))
+        _factorize(family, count)
         noise_variances[region] = family[0, 0] ** 2
         for slot in range(count):
             weights[region, slot] = family[0, slot + 1] / family[slot + 1, slot + 1]
             for later in range(np.uint64(slot + 2), np.uint64(count + 1)):
                 family[0, later] -= weights[region, slot] * family[slot + 1, later]
     return weights, noise_variances
+
+
+@inlined
+def _factorize(family: np.ndarray, count: int) -> None:
+    """Cholesky in place, from the last parent up to the region itself, whose pivot is then its residual deviation.
+
+    Unsigned indices let the inner loop vectorise.
+    """
+    for column in range(count, -1, -1):
+        for row in range(column + 1):
+            total = family[row, column]
+            for done in range(np.uint64(column + 1), np.uint64(count + 1)):
+                total -= family[row, done] * family[column, done]
+            family[row, column] = total
+        family[column, column] = np.sqrt(max(family[column, column], 1e-12))
+        scale = 1 / family[column, column]
+        for row in range(column):
+            family[row, column] *= scale

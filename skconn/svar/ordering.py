@@ -34,8 +34,8 @@ def make_neighbourhoods(
 ) -> Neighbourhoods:
     """Grant the regions' wishes for candidates, rank by rank, while slots last. Contemporaneous ones are mutual."""
     n_regions, n_pools = len(order), len(covariances)
-    columns = np.full((n_regions, N_SLOTS), -1, np.int32)
-    mirror = np.full((n_regions, N_SLOTS), -1, np.int32)
+    columns = np.full((n_regions, N_SLOTS), -1, np.int64)
+    mirror = np.full((n_regions, N_SLOTS), -1, np.int64)
     used = np.ones(n_regions, np.int32)
     for region in order:
         columns[region, 0] = region

@@ -13,12 +13,12 @@ from skconn.svar.orientation import skew_evidence
 from skconn.svar.prices import Prices
 from skconn.svar.selection import Selection, make_workspace, select_all
 
-MAX_PARENTS = 24
+_MAX_PARENTS = 24
 _MAX_SCREENED = 12
-_ECHO_SHARE = 1 / 6
-_MAX_ECHO = 0.1
-_EXACT_PENALTY = 1.5
-_DECISIVE_PRICES = 2.0
+# An echo explains less than this share of what a typical edge does, and has a partial correlation below this.
+_ECHO_SHARE, _MAX_ECHO = 1 / 6, 0.1
+_EXACT_PENALTY = 1.5  # on parents that are found only without the ridge
+_DECISIVE_PRICES = 3.0  # skew worth this many edges settles a direction before the search starts
 
 
 class Structure(NamedTuple):
@@ -50,7 +50,7 @@ def search_structure(evidence: Evidence, penalty: float) -> Structure:
 
 def select_in_order(evidence: Evidence, order: np.ndarray, odds: np.ndarray) -> np.ndarray:
     """Return each region's parents among the lags and the regions before it."""
-    return _select(evidence, order, odds, 1.0, MAX_PARENTS).parents
+    return _select(evidence, order, odds, 1.0, _MAX_PARENTS).parents
 
 
 def _select(evidence: Evidence, order: np.ndarray | None, odds: np.ndarray, slack: float, most: int) -> Selection:

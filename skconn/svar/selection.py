@@ -105,7 +105,7 @@ def select_parents(
             work.cross[pool, column] = covariances[pool, target, column]
     work.odds[target] = BARRED
 
-    n_tried = 0
+    n_tried = np.int64(0)  # a literal would have numba compile each callee twice
     while n_tried < len(work.chosen):
         best = _best_addition(work)
         if work.ratio[best] >= slack or work.odds[best] == BARRED:
