@@ -128,7 +128,7 @@ def compare_groups(
     result = edge_table(
         edges, regions, design.classes[contrasted], **effects._asdict(), p_value=p_value, p_corrected=p_corrected
     )
-    return result.sort_values("statistic", key=abs, ascending=False, kind="stable", ignore_index=True)
+    return result.sort_values(["p_corrected", "statistic"], key=abs, ascending=[True, False], ignore_index=True)
 
 
 def _residual_labels(design: Design, contrasted: np.ndarray, nuisance: Nuisance, table: pd.DataFrame) -> np.ndarray:

@@ -2,6 +2,10 @@
 
 With the contrast x and an edge y both residualised on the nuisance terms and of unit length, the slope is r = x·y. Its
 HC2 variance is v = Σ w (y - r x)² with w = x² / (1 - leverage). Without nuisance terms r / √v is Welch's t.
+
+Where a small group is the noisier one, its true t has fewer degrees of freedom than a shuffled t, and looks too rare
+among them. So each t is compared as a normal score. The degrees of freedom come from each unit's variance over all
+edges, which no label enters, so the test stays exact where the groups do not differ at all.
 """
 
 from typing import NamedTuple
@@ -79,16 +83,19 @@ def permutation_p_values(
     """
     n_orders, (n_units, n_contrasts) = len(orders), labels.shape
     shuffled = unit_columns(nuisance.remove(labels[orders.T].reshape(n_units, -1))).T
-    observed = _Contrasts(shuffled[:n_contrasts], nuisance, np.float32).extremity(edges) - _TIE
+    freedom = _degrees_of_freedom(shuffled, np.einsum("ij,ij->i", edges, edges, dtype=float), nuisance)
+    extremity = _Contrasts(shuffled[:n_contrasts], nuisance, np.float32).extremity(edges)
+    observed = _squared_normal_scores(extremity - _TIE, freedom[:n_contrasts])
     contrasts = _Contrasts(shuffled[n_contrasts:], nuisance, np.float32)
     ranking = np.argsort(observed, axis=None)
     ascending = observed.ravel()[ranking]
 
     n_own = np.ones(observed.shape)
-    n_pooled = _count_at_least(ascending + _TIE, ascending)
+    n_pooled = _count_at_least(ascending, ascending)
     maxima = np.zeros(n_orders - 1, dtype=np.float32)
     for batch in progress(list(gen_batches(edges.shape[1], EDGES_A_BATCH)), "Edges", verbose):
-        null = contrasts.extremity(edges[:, batch]).reshape(n_orders - 1, n_contrasts, -1)
+        null = _squared_normal_scores(contrasts.extremity(edges[:, batch]), freedom[n_contrasts:])
+        null = null.reshape(n_orders - 1, n_contrasts, -1)
         n_own[:, batch] += np.count_nonzero(null >= observed[:, batch], axis=0)
         if correction == "max":
             maxima = np.maximum(maxima, null.max(axis=(1, 2)))
@@ -102,6 +109,25 @@ def permutation_p_values(
         # An edge's own p-value stops at 1 / n_orders, too coarse for thousands of edges; all edges' nulls do not.
         corrected[ranking] = false_discovery_control(n_pooled / (n_orders * observed.size))
     return n_own / n_orders, corrected.reshape(observed.shape)
+
+
+def _degrees_of_freedom(x: np.ndarray, variances: np.ndarray, nuisance: Nuisance) -> np.ndarray:
+    """Return Satterthwaite's for each contrast in rows, as a column.
+
+    Units of unequal variance within a group make v grow with r², which thins the tails: that is the second term.
+    """
+    slope_variance = (x**2 @ variances)[:, np.newaxis]
+    covariances = nuisance.remove((x * variances).T).T - x * slope_variance  # Of the slope with each residual.
+    spread = (nuisance.weights(x) * ((x * variances) ** 2 - 2 * covariances**2)).sum(axis=1, keepdims=True)
+    return 1 / np.clip(spread / np.maximum(slope_variance**2, _TINY), 1e-3, 1).astype(np.float32)
+
+
+def _squared_normal_scores(extremity: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Turn t² / (1 + t²) into the z² of about the same tail probability, in place."""
+    extremity /= np.maximum(1 - extremity, _TIE / 2) * freedom
+    np.log1p(extremity, out=extremity)
+    extremity *= freedom - 0.5
+    return extremity
 
 
 def _count_at_least(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -26,6 +26,15 @@ def weights(graphs, table):
     return graphs[:, table["source"], table["target"]]
 
 
+def squared_normal_scores(edges, members):
+    variances = (stats.zscore(edges) ** 2).mean(axis=1)
+    groups = variances[members], variances[~members]
+    spread = sum((group.mean() ** 2 - group.var()) / len(group) ** 2 / (len(group) - 1) for group in groups)
+    freedom = sum(group.mean() / len(group) for group in groups) ** 2 / spread
+    t = stats.ttest_ind(edges[members], edges[~members], equal_var=False).statistic
+    return (freedom - 0.5) * np.log1p(t**2 / freedom)
+
+
 def test_statistic_is_welchs_t_and_effect_size_is_cohens_d():
     graphs, y = noise(30, 4, 4), np.arange(30) < 10
     table = compare_groups(graphs, y, n_permutations=1)
@@ -53,7 +62,7 @@ def test_p_values_match_all_relabellings():
     table = compare_groups(graphs, y, n_permutations=20_000, random_state=0)
     edges = weights(graphs, table)
     members = [np.isin(range(9), chosen) for chosen in combinations(range(9), 4)]
-    null = np.abs([stats.ttest_ind(edges[m], edges[~m], equal_var=False).statistic for m in members])
+    null = np.array([squared_normal_scores(edges, m) for m in members])
     assert_allclose(table["p_value"], (null >= null[0]).mean(axis=0), rtol=0.03, atol=0.003)
     assert_allclose(table["p_corrected"], (null.max(axis=1)[:, None] >= null[0]).mean(axis=0), rtol=0.03, atol=0.003)
 
@@ -86,6 +95,14 @@ def test_false_alarms_stay_near_five_percent(trap, correction):
         table = compare_groups(graphs, y, correction=correction, n_permutations=99, random_state=0, **options)
         alarms += table["p_corrected"].min() <= 0.05
     assert 0 < alarms / N_COHORTS <= MOST_FALSE_ALARMS
+
+
+@pytest.mark.parametrize("spread", [0.6, 1.5, 2.5])
+def test_a_small_group_of_another_spread_raises_no_more_alarms(spread):
+    y = np.arange(32) < 8
+    cohorts = noise(N_COHORTS, 32, 12, 12) * np.where(y, spread, 1)[:, None, None]
+    smallest = [compare_groups(graphs, y, n_permutations=99, random_state=0)["p_corrected"][0] for graphs in cohorts]
+    assert np.mean(np.less_equal(smallest, 0.05)) <= MOST_FALSE_ALARMS
 
 
 def test_planted_edges_rank_first_and_their_neighbours_stay_quiet():
