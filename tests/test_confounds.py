@@ -67,7 +67,7 @@ def test_a_label_that_is_only_a_site_effect_falls_to_chance(agreement):
 
 def test_an_unseen_site_keeps_its_graphs():
     remover, unseen = ConfoundRemover(vectors(), "site").fit(make_scans("AAABBB")), make_scans("C")
-    with pytest.warns(CovariateWarning, match="scan 0: C"):
+    with pytest.warns(CovariateWarning, match=r"had: C\.$"):
         assert_array_equal(remover.transform(unseen), vectors().fit_transform(unseen))
 
 
@@ -135,3 +135,11 @@ def test_missing_values_count_as_the_training_average():
 def test_bad_covariates_are_named(scans, names, message):
     with pytest.raises(ValueError, match=message):
         CovariateEncoder(names).fit(scans)
+
+
+def test_a_code_that_one_subject_has_neither_erases_nor_stores_their_graph():
+    signals = np.random.default_rng(0).normal(size=(8, 50, 4))
+    scans = [Scan(scan, covariates={"medicated": int(index == 3)}) for index, scan in enumerate(signals)]
+    remover = ConfoundRemover(FunctionalConnectivity(output="matrix"))
+    np.testing.assert_allclose(remover.fit_transform(scans)[3], remover.connectivity_.transform(scans)[3])
+    assert not remover.coef_.any()

@@ -30,7 +30,8 @@ class CovariateEncoder(TransformerMixin, BaseEstimator):
     """Turn the covariates that scans carry into a table of numbers.
 
     Numbers are standardised, and categories become centred indicator columns, so zero is always the training average.
-    A missing value is zero, with a warning. So is a category that fewer than two training subjects had.
+    A missing value is zero, with a warning. So is a category that fewer than two training subjects had. A number
+    that is the same for all training subjects but one is zero throughout.
 
     Parameters
     ----------
@@ -85,8 +86,7 @@ class CovariateEncoder(TransformerMixin, BaseEstimator):
                 self.categories_[name] = n_subjects.index[n_subjects > 1].tolist()
             columns = self._columns(values)
             self.means_[name] = columns.mean().fillna(0).to_numpy(float)
-            varies = name not in self.categories_ and columns.nunique().item() > 1
-            self.scales_[name] = float(columns.std(ddof=0).item()) if varies else 1.0
+            self.scales_[name] = 1.0 if name in self.categories_ else _scale(columns[name], subjects)
         return self
 
     def transform(self, X: Scans) -> np.ndarray:
@@ -96,7 +96,7 @@ class CovariateEncoder(TransformerMixin, BaseEstimator):
         for name, values in covariate_table(as_scans(X), self.covariates_).items():
             columns = self._columns(values)
             if (unknown := columns.isna().all(axis=1)).any():
-                _warn_of_unknown(values, unknown)
+                _warn_of_unknown(values[unknown])
             blocks.append(((columns - self.means_[name]) / self.scales_[name]).fillna(0).to_numpy(float))
         return np.hstack(blocks)
 
@@ -256,11 +256,19 @@ def _regress(output: np.ndarray, design: np.ndarray) -> np.ndarray:
     return coef
 
 
-def _warn_of_unknown(values: pd.Series, unknown: pd.Series) -> None:
-    index = unknown.argmax()
+def _scale(numbers: pd.Series, subjects: np.ndarray) -> float:
+    """A number that singles out one subject, such as a rare 0/1 code, would have that person's graph as its slope."""
+    n_subjects = pd.Series(subjects).groupby(numbers).nunique()
+    if len(n_subjects) == 2 and n_subjects.min() == 1 < n_subjects.max():
+        return np.inf
+    return float(numbers.std(ddof=0)) if len(n_subjects) > 1 else 1.0
+
+
+def _warn_of_unknown(values: pd.Series) -> None:
+    """Name the values and not the scans, whose numbers within a fold mean nothing to the caller."""
     warnings.warn(
-        f"In {unknown.sum()} of {len(values)} scans, {values.name!r} is missing or has a category that fewer than two "
-        f"training subjects had, and counts as the training average. The first is scan {index}: {values[index]}.",
+        f"{values.name!r} counts as the training average where it is missing, or of a category that fewer than two "
+        f"training subjects had: {', '.join(sorted(set(as_categories(values).map(str)))[:10])}.",
         CovariateWarning,
         stacklevel=4,
     )
