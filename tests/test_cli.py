@@ -12,7 +12,7 @@ from skconn.benchmark import make_model, run_benchmark
 from skconn.benchmark.scoring import METRICS
 from skconn.cli import main
 from skconn.datasets import make_cohort
-from skconn.io import save_model
+from skconn.io import load_cohort, save_model
 
 COHORT = make_cohort(n_scans=24, n_regions=6, n_frames=80, n_sites=2, random_state=0)
 SIGNALS = [scan.signals.astype(float) for scan in COHORT.scans]
@@ -29,7 +29,7 @@ def folder(tmp_path, monkeypatch):
     for subject, signals in zip(ids, SIGNALS, strict=True):
         np.savetxt(f"data/NYU_{subject:07d}_rois_ho.1D", signals, delimiter="\t")
     table = pd.DataFrame({"SUB_ID": ids, "diagnosis": LABELS, "code": COHORT.labels, "site": COHORT.sites})
-    table[::-1].to_csv("data/participants.tsv", sep="\t", index=False)
+    table.to_csv("data/participants.tsv", sep="\t", index=False)
     return tmp_path
 
 
@@ -67,8 +67,9 @@ def test_the_demo_needs_no_extras():
 
 
 def test_a_folders_benchmark_equals_the_python_interfaces(capsys):
+    read("data/participants.tsv")[::-1].to_csv("data/participants.tsv", sep="\t", index=False)
     assert skconn("benchmark data --label diagnosis --models tangent svar --folds 2 -o results.tsv") == 0
-    expected = run_benchmark(SIGNALS, LABELS, ["tangent", "svar"], cv=2)
+    expected = run_benchmark(SIGNALS[::-1], LABELS[::-1], ["tangent", "svar"], cv=2)
     np.testing.assert_allclose(read("results.tsv")[METRICS], expected[METRICS], rtol=1e-12)
     printed = capsys.readouterr().out
     assert "for class autism" in printed
@@ -164,10 +165,15 @@ def test_existing_output_is_kept_without_the_flag_and_noticed_before_any_work(fo
         ("benchmark data", "--label"),
         ("benchmark --label diagnosis", "No scans were named"),
         ("benchmark data --label weight", "no columns named 'weight'"),
-        ("benchmark data --label diagnosis --models tangnet", "Choose from: tangent"),
+        ("benchmark absent --label diagnosis --models tangnet", "Choose from: tangent"),
+        ("benchmark absent --label diagnosis --device abacus", "Set --device cpu"),
+        ("benchmark data --label diagnosis --leave-out site --repeats 2", "Omit --repeats with --leave-out"),
+        ("fit data --label diagnosis --model covariates -o model.skops", "Pass --covariates."),
+        ("fit data --label diagnosis -o same.html --report same.html", "the same file"),
+        ("predict sites.skops data", "0050000_rois_ho.1D has no covariate 'site'; it has []. Pass --covariates."),
         ("benchmark data --label diagnosis --positive adhd", "not among the labels"),
         ("benchmark data --label diagnosis --transpose", "NYU_0050000_rois_ho.1D has 6 usable frames"),
-        ("benchmark -o results.xlsx", "must end in .csv or .tsv"),
+        ("benchmark -o results.json", "must end in .tsv or .csv"),
         ("benchmark -o data/participants.tsv/results.tsv", "not a writable folder"),
         ("fit . --label diagnosis -o model.skops", "Pass --participants"),
         ("connect absent -o graphs", "Found no scans"),
@@ -179,6 +185,8 @@ def test_existing_output_is_kept_without_the_flag_and_noticed_before_any_work(fo
 def test_an_error_is_one_line(capsys, line, message):
     if "graphs.skops" in line:
         save_model(FunctionalConnectivity().fit(SIGNALS), "graphs.skops")
+    if "sites.skops" in line:
+        save_model(make_model("covariates").fit(COHORT.scans, LABELS), "sites.skops")
     assert skconn(f"{line} --quiet") == 1
     (printed,) = capsys.readouterr().err.splitlines()
     assert message in printed
@@ -192,7 +200,28 @@ def test_transposed_files_are_refused_with_the_flag_that_reads_them(capsys):
     assert skconn("connect sub-*.txt -o graphs --method correlation --transpose") == 0
 
 
-def test_a_usage_error_is_one_line(capsys):
+@pytest.mark.parametrize(
+    "option",
+    ["--label", "--folds 1", "--folds x", "--repeats 0", "--train-shares 30", "--seed -1", "--n-jobs 0"],
+)
+def test_a_usage_error_is_one_line_that_names_the_flag(capsys, option):
     with pytest.raises(SystemExit, match="2"):
-        skconn("fit data")
-    assert len(capsys.readouterr().err.splitlines()) == 1
+        skconn(f"benchmark absent {option}")
+    (printed,) = capsys.readouterr().err.splitlines()
+    assert option.split()[0] in printed
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_names_the_file_and_is_told_once(capsys):
+    np.savetxt("data/NYU_0050012_rois_ho.1D", SIGNALS[12] * [1, 1, 0, 1, 1, 1])
+    table = read("data/participants.tsv").assign(age=[np.nan, *range(23)])
+    table.to_csv("data/participants.tsv", sep="\t", index=False)
+    assert skconn("benchmark data --label diagnosis --models tangent --covariates age -q") == 0
+    dead, unknown = capsys.readouterr().err.splitlines()
+    assert dead.endswith("region 2 of data/NYU_0050012_rois_ho.1D.")
+    assert "'age' counts as the training average" in unknown
+
+
+def test_graphs_written_among_the_scans_are_not_read_as_scans():
+    assert skconn("connect data -o data/graphs --participants data/participants.tsv") == 0
+    assert len(load_cohort("data").scans) == len(SIGNALS)

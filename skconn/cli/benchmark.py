@@ -13,26 +13,21 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Bunch
 
 from skconn._extras import needs_extra
-from skconn.benchmark import compare_models, run_benchmark, summarize
-from skconn.benchmark.scoring import rename_scans
-from skconn.cli.common import PAGE, TABLE, check_output, naming_files, read_cohort
+from skconn.benchmark import compare_models, make_model, run_benchmark, summarize
+from skconn.cli.common import check_outputs, read_cohort
 from skconn.datasets import make_cohort
-from skconn.io import write_table
+from skconn.io.writing import TABLE_SUFFIXES, write_table
 
 
 def run(args: Namespace) -> None:
     """Print the summary, write what was asked for, and fail at the end if a model did."""
-    check_output(args.output, args.overwrite, TABLE)
-    check_output(args.report, args.overwrite, PAGE)
+    check_outputs(args, TABLE_SUFFIXES)
     if args.report:
         from skconn.report import write_report
+    names = [*args.models, "covariates"] if args.covariates else args.models
+    models = {name: make_model(name, random_state=args.seed, device=args.device) for name in names}
     cohort = _cohort(args)
-    models = list(dict.fromkeys([*args.models, "covariates"] if args.covariates else args.models))
-    with (
-        naming_files(cohort.get("paths", [])),
-        _on_cluster(args.scheduler),
-        warnings.catch_warnings(action="ignore", category=FitFailedWarning),
-    ):
+    with _on_cluster(args.scheduler), warnings.catch_warnings(action="ignore", category=FitFailedWarning):
         results = run_benchmark(
             cohort.scans,
             cohort.labels,
@@ -44,19 +39,18 @@ def run(args: Namespace) -> None:
             positive=_as_label(args.positive, cohort.labels),
             store=args.store,
             n_jobs=args.n_jobs,
-            device=args.device,
             random_state=args.seed,
             verbose=args.verbose,
         )
     if args.output:
         write_table(results, args.output, args.overwrite)
-    print(_describe(cohort, results, simulated=not args.source), _table(results, models[0]), sep="\n\n")
+    print(_describe(cohort, results, simulated=not args.source), _table(results, names[0]), sep="\n\n")
     if args.report:
         write_report(
             args.report, cohort.scans, cohort.labels, results=results, overwrite=args.overwrite, verbose=args.verbose
         )
     if failures := [f"{row.model} failed. {row.error}" for row in _first_errors(results).itertuples()]:
-        raise ValueError(rename_scans(" ".join(failures), cohort.get("paths", [])))
+        raise ValueError(" ".join(failures))
 
 
 def _cohort(args: Namespace) -> Bunch:

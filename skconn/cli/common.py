@@ -1,41 +1,31 @@
 """What the subcommands share: reading the cohort, checking outputs before the work, and settings of estimators."""
 
-import os
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
-from skconn.benchmark.scoring import rename_scans
 from skconn.io import load_cohort
-
-TABLE = (".csv", ".tsv")
-PAGE = (".html", ".htm")
+from skconn.io.writing import TABLE_SUFFIXES, check_output
 
 
-def check_output(path: Path | None, overwrite: bool, suffixes: Sequence[str] = ()) -> None:
-    """Refuse now an output that would be refused after hours of work."""
-    if path is None:
-        return
-    if suffixes and path.suffix.lower() not in suffixes:
-        raise ValueError(f"{path}: the name must end in {' or '.join(suffixes)}.")
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give a file's name.")
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or pass --overwrite.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise PermissionError(f"{path} cannot be written: {folder} is not a writable folder.")
+def check_outputs(args: Namespace, suffixes: Sequence[str] = ()) -> None:
+    """Refuse now an ``--output`` or a ``--report`` that would be refused after hours of work."""
+    if args.output:
+        check_output(args.output, args.overwrite, suffixes)
+    if getattr(args, "report", None):
+        check_output(args.report, args.overwrite, (".html", ".htm"))
+        if args.output and args.report.resolve() == args.output.resolve():
+            raise ValueError("--output and --report name the same file. Give each its own.")
 
 
 def read_cohort(args: Namespace, label: str | None = None, covariates: Sequence[str] = ()) -> Bunch:
     """Load the cohort that the options describe, with any further covariates."""
     covariates = list(dict.fromkeys([*args.covariates, *covariates]))
-    return load_cohort(
+    cohort = load_cohort(
         args.source,
         args.participants or (_find_participants(args.source[0]) if label or covariates else None),
         label,
@@ -45,15 +35,8 @@ def read_cohort(args: Namespace, label: str | None = None, covariates: Sequence[
         check_orientation=not args.no_orientation_check,
         verbose=args.verbose,
     )
-
-
-@contextmanager
-def naming_files(paths: Sequence[Path]) -> Iterator[None]:
-    """Where an error counts scans, put their files instead."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(rename_scans(str(error), paths)) from error
+    args.messages.paths = cohort.paths
+    return cohort
 
 
 def configure(model: Any, **settings: Any) -> Any:
@@ -65,7 +48,7 @@ def configure(model: Any, **settings: Any) -> Any:
 
 
 def _find_participants(source: str) -> Path:
-    tables = [table for suffix in (*TABLE, ".xlsx") if (table := Path(source, f"participants{suffix}")).is_file()]
+    tables = [table for suffix in TABLE_SUFFIXES if (table := Path(source, f"participants{suffix}")).is_file()]
     if len(tables) != 1:
         raise FileNotFoundError(f"Found {len(tables) or 'no'} participants tables in {source}. Pass --participants.")
     return tables[0]

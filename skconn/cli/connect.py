@@ -15,8 +15,8 @@ from sklearn.utils import gen_batches
 
 import skconn
 from skconn._parallel import progress
-from skconn.cli.common import check_output, configure, naming_files, read_cohort
-from skconn.io import atomic_write, write_table
+from skconn.cli.common import configure, read_cohort
+from skconn.io.writing import atomic_write, check_output, write_table
 from skconn.scans import DeadRegionWarning, Scan, region_labels
 
 _ENTITY = re.compile(r"(?<![^_])(ses|task|acq|ce|rec|dir|run|echo|space|atlas|seg|feature|desc)-([a-zA-Z0-9]+)")
@@ -35,8 +35,7 @@ def run(args: Namespace) -> None:
     for path in paths:
         check_output(path, args.overwrite)
         check_output(path.with_suffix(".json"), args.overwrite)
-    with naming_files(cohort.paths):
-        transformer.fit(cohort.scans)
+    transformer.fit(cohort.scans)
 
     regions = pd.Categorical(region_labels(transformer))
     scans, subjects = pd.Categorical(stems), pd.Categorical(cohort.groups)

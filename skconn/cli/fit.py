@@ -3,22 +3,18 @@
 from argparse import Namespace
 
 from skconn.benchmark import make_model
-from skconn.cli.common import PAGE, check_output, configure, naming_files, read_cohort
+from skconn.cli.common import check_outputs, configure, read_cohort
 from skconn.io import save_model
 
 
 def run(args: Namespace) -> None:
     """Fit a named model on all scans, and save it."""
-    check_output(args.output, args.overwrite)
-    check_output(args.report, args.overwrite, PAGE)
+    check_outputs(args)
     if args.report:
-        if args.report.resolve() == args.output.resolve():
-            raise ValueError("--output and --report name the same file. Give each its own.")
         from skconn.report import write_report
     model = make_model(args.model, random_state=args.seed, device=args.device)
     cohort = read_cohort(args, args.label)
-    with naming_files(cohort.paths):
-        configure(model, n_jobs=args.n_jobs, verbose=args.verbose).fit(cohort.scans, cohort.labels)
+    configure(model, n_jobs=args.n_jobs, verbose=args.verbose).fit(cohort.scans, cohort.labels)
     save_model(configure(model, n_jobs=None, verbose=0), args.output, args.overwrite)
     print(f"Fitted {args.model} on {len(cohort.scans)} scans, and saved it as {args.output}.")
     if args.report:

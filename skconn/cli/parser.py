@@ -1,8 +1,9 @@
 """The subcommands and their options."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import skconn
 
@@ -12,6 +13,19 @@ _SOURCE_HELP = "a folder, a BIDS-derivatives tree, files or a quoted glob of reg
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+
+
+def _number(kind: type, wanted: str, is_valid: Callable[[Any], bool]) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not is_valid(value := kind(text)):
+            raise ArgumentTypeError(f"must be {wanted}; got {text}")
+        return value
+
+    return number
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    return _number(int, f"at least {least}", lambda value: value >= least)
 
 
 def make_parser() -> ArgumentParser:
@@ -45,13 +59,14 @@ def _benchmark(parser: ArgumentParser) -> None:
         help="such as tangent, svar, tbds, affinity or bnt; the first is the reference (default: tangent tbds)",
     )
     folds = parser.add_mutually_exclusive_group()
-    folds.add_argument("--folds", type=int, default=5, metavar="N", help="stratified, by subject (default: 5)")
+    folds.add_argument("--folds", type=_at_least(2), default=5, metavar="N", help="stratified, by subject (default: 5)")
     folds.add_argument("--leave-out", metavar="COLUMN", help="test on each site of this column in turn")
-    add("--repeats", type=int, default=1, metavar="N", help="how often the folds are drawn (default: 1)")
-    add("--train-shares", nargs="+", type=float, default=[1.0], metavar="SHARE", help="a learning curve: 0.03 0.3 1")
+    add("--repeats", type=_at_least(1), default=1, metavar="N", help="how often the folds are drawn (default: 1)")
+    share = _number(float, "above 0 and at most 1", lambda value: 0 < value <= 1)
+    add("--train-shares", nargs="+", type=share, default=[1.0], metavar="SHARE", help="a learning curve: 0.03 0.3 1")
     add("--store", type=Path, metavar="FOLDER", help="keep finished folds here, and resume from them")
     add("--scheduler", metavar="ADDRESS", help="run the folds on this Dask cluster")
-    add("-o", "--output", type=Path, metavar="TABLE", help="write a row a model and fold, as .csv or .tsv")
+    add("-o", "--output", type=Path, metavar="TABLE", help="write a row a model and fold, as .tsv, .csv or .xlsx")
     add("--report", type=Path, metavar="HTML", help="write a self-contained report")
 
 
@@ -62,7 +77,7 @@ def _connect(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="FOLDER", help="where to write")
     methods = ["svar", "affinity", "correlation", "partial-correlation", "tangent"]
     add("--method", choices=methods, default="svar", help="(default: svar, which is directed)")
-    add("--n-lags", type=int, metavar="N", help="svar's longest lag")
+    add("--n-lags", type=_at_least(0), metavar="N", help="svar's longest lag")
     add("--structure", choices=["cohort", "scan"], help="svar's DAG: one for the cohort (default), or one a scan")
 
 
@@ -81,7 +96,7 @@ def _predict(parser: ArgumentParser) -> None:
     add("model", type=Path, help="a file from skconn fit or skconn.io.save_model")
     add("source", nargs="+", help=_SOURCE_HELP)
     _cohort(parser)
-    add("-o", "--output", type=Path, metavar="TABLE", help="write the predictions as .csv or .tsv, instead of printing")
+    add("-o", "--output", type=Path, metavar="TABLE", help="write a .tsv, .csv or .xlsx file, instead of printing")
 
 
 def _cohort(parser: ArgumentParser) -> None:
@@ -93,7 +108,7 @@ def _cohort(parser: ArgumentParser) -> None:
         help=".tsv, .csv or .xlsx (default, where a column is needed: the one named participants in the folder)",
     )
     add("--id-column", metavar="COLUMN", help="the column of ids (default: one named like participant_id)")
-    add("--covariates", nargs="+", default=[], metavar="COLUMN", help="such as site, motion or age")
+    add("--covariates", nargs="+", default=[], metavar="COLUMN", help="such as site or age; not removed from graphs")
     add("--transpose", action="store_true", help="the files have a row a region and a column a frame")
     add("--no-orientation-check", action="store_true", help="read files that look transposed as they are")
 
@@ -101,8 +116,14 @@ def _cohort(parser: ArgumentParser) -> None:
 def _common(parser: ArgumentParser, *, seeded: bool) -> None:
     add = parser.add_argument_group("running").add_argument
     if seeded:
-        add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
-    add("--n-jobs", type=int, metavar="N", help="cores to use; -1 for all (default: 1)")
+        add(
+            "--seed",
+            type=_number(int, "from 0 to 2**32 - 1", lambda seed: 0 <= seed < 2**32),
+            default=0,
+            metavar="N",
+            help="(default: 0)",
+        )
+    add("--n-jobs", type=_number(int, "other than 0", bool), metavar="N", help="cores to use; -1 for all (default: 1)")
     add("--device", default="cpu", help="where networks run, such as cuda (default: cpu)")
     add("--overwrite", action="store_true", help="replace existing output")
     add("-q", "--quiet", dest="verbose", action="store_false", help="show no progress")

@@ -1,7 +1,7 @@
 """Loading a cohort: scans from files, matched with a participants table."""
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -57,8 +57,8 @@ def load_cohort(
     -------
     cohort : Bunch
         ``scans``, ``paths``, ``labels`` (None without `label`) and ``groups`` (the subjects' ids) have an entry a
-        scan. What was left out is in ``unmatched_files``, ``unmatched_participants`` and ``unlabelled``, and in one
-        `CohortWarning`.
+        scan, in the order of the table and then of the paths. What was left out is in ``unmatched_files``,
+        ``unmatched_participants`` and ``unlabelled``, and in one `CohortWarning`.
 
     Examples
     --------
@@ -108,17 +108,18 @@ def load_cohort(
 def _match(
     names: dict[Path, str], table: dict[tuple[str, ...], Participant], label: str | None, cohort: Bunch
 ) -> dict[Path, Participant]:
-    """Return each file's participant, and record in `cohort` what is left out."""
-    keys = dict(zip(names, match_ids(list(names.values()), table), strict=True))
-    owners = {path: table[key] for path, key in keys.items() if key is not None}
+    """Return each file's participant in the table's order, and record in `cohort` what is left out."""
+    files = defaultdict(list)
+    for path, key in zip(names, match_ids(list(names.values()), table), strict=True):
+        files[key].append(path)
+    owners = {path: row for key, row in table.items() for path in files[key]}
     if not owners:
         raise ValueError(
             f"No file matches an id of the participants table. Files: {_some(path.name for path in names)}. "
             f"Ids: {_some(row.id for row in table.values())}. Put the ids in the file names, or pass id_column."
         )
-    matched = set(keys.values())
-    cohort.unmatched_files = [path for path in names if path not in owners]
-    cohort.unmatched_participants = [row.id for key, row in table.items() if key not in matched]
+    cohort.unmatched_files = files[None]
+    cohort.unmatched_participants = [row.id for key, row in table.items() if not files[key]]
     if label is None:
         return owners
     cohort.unlabelled = list(dict.fromkeys(row.id for row in owners.values() if pd.isna(row.values[label])))

@@ -44,13 +44,21 @@ def read_lines(path: Path) -> list[str]:
         check_size(len(content))
     else:
         content = path.read_bytes()
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    text = content.decode(encoding, errors="replace").replace("\N{MINUS SIGN}", "-")
+    text = _decode(content).replace("\N{MINUS SIGN}", "-")
     for sign in "\0\N{REPLACEMENT CHARACTER}":
         if sign in text:
             line = len(text[: text.index(sign) + 1].splitlines())
-            raise ValueError(f"line {line} is not UTF-8 text. Save the file with that encoding (Excel: 'CSV UTF-8').")
+            raise ValueError(f"line {line} is not text. Save the file as UTF-8 (Excel: 'CSV UTF-8').")
     return text.splitlines() + [""] * text.endswith(("\n", "\r"))
+
+
+def _decode(content: bytes) -> str:
+    """Read what is not UTF-8 as Excel's plain "CSV" on Windows. Its accented letters are all but never valid UTF-8."""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        marks = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8[:2]: "utf-8-sig"}
+        return content.decode(marks.get(content[:2], "cp1252"), errors="replace")
 
 
 def is_number(cell: str) -> bool:

@@ -15,7 +15,9 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 _SERIES = re.compile(r"time_?series|ptseries|^ROISignals_|^ROI_Subject|_TCs\.|^dr_stage1_", re.IGNORECASE)
-_NOT_SERIES = _words(r"confounds|regressors|participants|phenotypic|readme|license|changes|sessions|desc-motion")
+_NOT_SERIES = _words(
+    r"confounds|regressors|participants|phenotypic|readme|license|changes|sessions|desc-motion|relmat|meas-[a-z]+_edges"
+)
 _BIDS_SUBJECT = _words(r"sub-[a-z\d]+")
 _RUN = _words(r"(?:ses|run|task|acq|dir|echo)-[a-z\d]+|(?:session|ses|run|visit)_?\d\d?|rest_?\d|condition\d+")
 _ATLAS = _words(
@@ -53,11 +55,13 @@ def check_one_atlas(paths: list[Path]) -> None:
 
 
 def id_key(subject: str) -> tuple[str, ...]:
-    """Reduce an id to its words and numbers, without a ``sub-`` prefix, letter case or leading zeros."""
+    """Reduce an id to its words and numbers, without a ``sub-`` prefix, case, punctuation or leading zeros."""
     parts = re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=\d)\.0$", "", subject.casefold()))
     if len(parts) > 1 and parts[0] in _ID_PREFIXES:
         del parts[0]
-    return tuple(part.lstrip("0") or "0" for part in parts)
+    # BIDS drops the punctuation between words, as in sub-NDARINV12 for NDAR_INV12. Numbers stay apart.
+    joined = re.sub(r"(?<=\D) (?=\D)", "", " ".join(parts))
+    return tuple(part.lstrip("0") or "0" for part in joined.split())
 
 
 def subject_names(paths: list[Path]) -> list[str]:

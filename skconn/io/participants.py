@@ -134,7 +134,8 @@ def _column(header: list[str], rows: dict[int, list[str]], name: str) -> dict[in
 
 def _typed(name: str, cells: dict[int, str]) -> dict[int, Any]:
     """Make a column numbers, or text in which each word has its most common letter case."""
-    present = {line: cell for line, cell in cells.items() if cell.lower() not in _MISSING}
+    missing = _MISSING - {"-"} if "+" in cells.values() else _MISSING
+    present = {line: cell for line, cell in cells.items() if cell.lower() not in missing}
     words = {line: cell for line, cell in present.items() if not is_number(cell)}
     typed: dict[int, Any]
     if not words:

@@ -1,16 +1,20 @@
 """Writing files whole or not at all, and tables that are safe to open in a spreadsheet."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from skconn._extras import needs_extra
+
 if TYPE_CHECKING:
     import pandas as pd
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+TABLE_SUFFIXES = (".tsv", ".csv", ".xlsx")
+
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 
 
@@ -32,41 +36,64 @@ def atomic_write(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
     4
     """
     path = Path(path)
-    _check_free(path, overwrite)
+    check_output(path, overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent, prefix=".skconn-") as folder:
         draft = Path(folder, path.name)
         yield draft
-        _check_free(path, overwrite)
+        check_output(path, overwrite)
         draft.replace(path)
 
 
 def write_table(frame: "pd.DataFrame", path: str | Path, overwrite: bool = False) -> None:
     """Write a table atomically, without its index and with ``n/a`` for missing values.
 
-    Text that a spreadsheet would run as a formula gets a leading apostrophe, in cells and in column names.
+    In a workbook all text stays as it is, also ``007`` or ``1-2``. The other formats have no types, so there text
+    that a spreadsheet would run as a formula gets a leading apostrophe, in cells and in column names.
 
     Parameters
     ----------
     frame : DataFrame
     path : str or Path
-        Ends in ``.csv`` or ``.tsv``.
+        Ends in ``.tsv``, ``.csv`` or, with the ``io`` extra, ``.xlsx``.
     overwrite : bool, default=False
         Replace an existing file instead of raising `FileExistsError`.
     """
-    separator = _SEPARATORS.get(Path(path).suffix.lower())
-    if separator is None:
-        raise ValueError(f"{path}: a table's name must end in .csv or .tsv.")
-    safe = frame.apply(_defuse_column).rename(columns=_defuse)
+    check_output(Path(path), overwrite, TABLE_SUFFIXES)
+    suffix = Path(path).suffix.lower()
     with atomic_write(path, overwrite) as draft:
-        safe.to_csv(draft, sep=separator, index=False, na_rep="n/a", lineterminator="\n")
+        if suffix == ".xlsx":
+            _write_workbook(frame, draft)
+        else:
+            safe = frame.apply(_defuse_column).rename(columns=_defuse)
+            safe.to_csv(draft, sep="," if suffix == ".csv" else "\t", index=False, na_rep="n/a", lineterminator="\n")
 
 
-def _check_free(path: Path, overwrite: bool) -> None:
+def check_output(path: Path, overwrite: bool, suffixes: Sequence[str] = ()) -> None:
+    """Refuse a path that cannot or must not be written. Call it before long work."""
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise ValueError(f"{path}: the name must end in {' or '.join(suffixes)}.")
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give a file's name.")
     if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or ask to overwrite it.")
+        raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise PermissionError(f"{path} cannot be written: {folder} is not a writable folder.")
+    if path.suffix.lower() == ".xlsx":
+        with needs_extra("io"):
+            import openpyxl  # noqa: F401
+
+
+def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
+    import pandas as pd
+
+    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as writer:
+        frame.to_excel(writer, index=False, na_rep="n/a")
+        for row in writer.book.active.rows:
+            for cell in row:
+                if isinstance(cell.value, str):
+                    cell.data_type = "s"  # openpyxl takes a leading = for a formula, and #N/A for an error.
 
 
 def _defuse_column(column: "pd.Series") -> "pd.Series":

@@ -59,7 +59,7 @@ def test_workbook_with_a_cover_sheet_and_numbers_as_labels(tmp_path):
         pd.DataFrame({"Notes": ["draft"]}).to_excel(book, sheet_name="cover")
         pd.DataFrame({"code": [46, 45, 44], "DX": [2.0, "1", 1]}).to_excel(book, sheet_name="people", startrow=2)
     cohort = load_cohort(tmp_path, tmp_path / "people.xlsx", "dx", id_column="code")
-    assert (cohort.labels.tolist(), cohort.labels.dtype.kind) == ([1, 1, 2], "i")
+    assert (cohort.labels.tolist(), cohort.labels.dtype.kind) == ([2, 1, 1], "i")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,25 @@ def test_ids_in_file_names(tmp_path, pattern):
     write_scans(tmp_path, [pattern.format(subject) for subject in (44, 45)])
     table = pd.DataFrame({"id": [1, 2, 116, 200, 45, 44]})
     with pytest.warns(CohortWarning, match=r"^Participants with no scan: 1, 2, 116, 200\.$"):
-        assert load_cohort(tmp_path, table).groups.tolist() == ["44", "45"]
+        assert load_cohort(tmp_path, table).groups.tolist() == ["45", "44"]
+
+
+def test_scans_follow_the_table_and_then_their_paths(load):
+    cohort = load("id,group\n9,a\n10,b\n2,a\n", ["sub-10.txt", "sub-2.txt", "sub-9_run-1.txt", "sub-9_run-2.txt"])
+    assert (cohort.groups.tolist(), cohort.labels.tolist()) == (["9", "9", "10", "2"], list("aaba"))
+    assert_allclose(cohort.scans, [smooth_signals(seed) for seed in (2, 3, 0, 1)])
+
+
+def test_bids_ids_match_the_punctuated_ids_they_were_made_from(load):
+    ids = ["NDAR_INV0AB1", "002_S_0295", "1-12", "11-2"]
+    names = ["sub-NDARINV0AB1.txt", "sub-002S0295.txt", "1_12.txt", "11_2.txt"]
+    assert load("id,group\n" + "".join(f"{subject},a\n" for subject in ids), names).groups.tolist() == ids
+
+
+@pytest.mark.parametrize("labels", [["Témoin", "Malade", "Témoin"], ["+", "-", "-"]])
+def test_labels_from_excel_on_windows(load, labels):
+    table = "id;group\r\n44;{}\r\n45;{}\r\n46;{}\r\n".format(*labels)
+    assert load(table.encode("cp1252")).labels.tolist() == labels
 
 
 def test_an_id_is_not_matched_by_its_digits_alone(load):

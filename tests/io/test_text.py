@@ -39,6 +39,7 @@ SAVED_WITH_NAMES = {
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
     "bom": CSV.encode("utf-8-sig"),
+    "Excel on Windows": CSV.encode("cp1252"),
     "utf-16": TSV.encode("utf-16"),
     "no final line end": CSV.rstrip(),
     "decimal commas": FRAME.to_csv(index=False, sep=";", decimal=","),
@@ -167,7 +168,7 @@ FAULTY = {
     "no name for column 1": CSV.partition(",")[2],
     "line 1 and line 2 could both be the header": "a,b,c,d,e\n" + CSV,
     "could be atlas labels or a frame": "7\t3\t12\t5\t9\n" + BARE,
-    "line 1 is not UTF-8": CSV.encode("cp1252"),
+    "line 1 is not text": CSV.encode("utf-16-le"),
     "no table of numbers": CSV.partition("\n")[0],
     "symmetric matrix": FRAME.corr().to_csv(index=False),
 }

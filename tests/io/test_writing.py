@@ -47,3 +47,12 @@ def test_formulas_become_text_and_the_rest_is_unchanged(tmp_path, name, sep, dty
 def test_a_carriage_return_starts_no_row(tmp_path):
     write_table(pd.DataFrame({"name": ["a\r=1"]}), tmp_path / "table.csv")
     assert pd.read_csv(tmp_path / "table.csv")["name"].tolist() == ["a\n=1"]
+
+
+def test_a_workbook_keeps_all_text_as_it_is(tmp_path):
+    openpyxl = pytest.importorskip("openpyxl")
+    names = ["=1+1", "007", "1-2", "1e5", "#N/A", "Zürich"]
+    write_table(pd.DataFrame({"=name": names, "weight": -0.5}), tmp_path / "table.XLSX")
+    text, weights = openpyxl.load_workbook(tmp_path / "table.XLSX").active.columns
+    assert [(cell.value, cell.data_type) for cell in text] == [(name, "s") for name in ["=name", *names]]
+    assert [cell.value for cell in weights[1:]] == [-0.5] * len(names)
