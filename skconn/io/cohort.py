@@ -12,13 +12,14 @@ from sklearn.utils import Bunch
 
 from skconn._parallel import progress
 from skconn.io.consistency import check_frames_are_rows, check_same_regions
-from skconn.io.names import check_one_atlas, find_scan_files, match_ids, subject_names
+from skconn.io.files import name_key
+from skconn.io.names import check_one_atlas, find_scan_files, match_ids, repeated_names, subject_names
 from skconn.io.participants import Participant, read_participants
 from skconn.io.reading import read_scan
 
 
 class CohortWarning(UserWarning):
-    """Some scans or participants were left out of a cohort, or a label looks mistyped."""
+    """Some scans or participants were left out of a cohort, or a label or a file looks like a slip."""
 
 
 def load_cohort(
@@ -75,6 +76,8 @@ def load_cohort(
     columns = [label, *covariates] if label else covariates
     if participants is None and columns:
         raise ValueError(f"The columns {columns} need a participants table.")
+    if label and name_key(label) in map(name_key, covariates):
+        raise ValueError(f"{label!r} is the label, so as a covariate it would give the answer away. Leave it out.")
     paths = find_scan_files(source, Path(participants) if isinstance(participants, str | Path) else None)
     names = dict(zip(paths, subject_names(paths), strict=True))
     cohort = Bunch(unmatched_files=[], unmatched_participants=[], unlabelled=[])
@@ -135,6 +138,7 @@ def _warn(cohort: Bunch) -> None:
         "Participants with no scan": cohort.unmatched_participants,
         "Participants left out, with a missing label": cohort.unlabelled,
         "Labels that only one subject has, which may be mistyped": _lone_labels(cohort),
+        "Files in several folders, read as separate runs": repeated_names(cohort.paths, cohort.groups),
     }
     if message := " ".join(f"{note}: {_some(items)}." for note, items in notes.items() if items):
         warnings.warn(message, CohortWarning, stacklevel=3)

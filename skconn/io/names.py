@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from itertools import combinations
 from pathlib import Path
@@ -46,12 +47,23 @@ def find_scan_files(source: str | Path | Iterable[str | Path], table: Path | Non
 
 
 def check_one_atlas(paths: list[Path]) -> None:
-    """Refuse files whose names show two atlases, or two ways of preprocessing."""
-    kinds = {"_".join(_ATLAS.findall(path.name)).lower(): path for path in reversed(paths)}
+    """Refuse files whose names, or else folders, show two atlases or two ways of preprocessing."""
+    kinds = {
+        "_".join(_ATLAS.findall(path.name) or _ATLAS.findall(below)).lower(): below
+        for path, below in zip(paths, _below_common_folder(paths), strict=True)
+    }
     kinds.pop("", None)
     if len(kinds) > 1:
-        examples = "; ".join(f"{kind} ({path.name})" for kind, path in sorted(kinds.items())[:5])
+        examples = "; ".join(f"{kind} ({example})" for kind, example in sorted(kinds.items())[:5])
         raise ValueError(f"The files mix {len(kinds)} atlases or pipelines: {examples}. Choose one with a glob.")
+
+
+def repeated_names(paths: list[Path], subjects: Iterable[str]) -> list[str]:
+    """Return the file names that a subject has in two folders, where those do not name a run or session."""
+    counts = Counter(
+        (path.name, subject, *_RUN.findall(str(path))) for path, subject in zip(paths, subjects, strict=True)
+    )
+    return [name for (name, *_), count in counts.items() if count > 1]
 
 
 def id_key(subject: str) -> tuple[str, ...]:
@@ -66,37 +78,54 @@ def id_key(subject: str) -> tuple[str, ...]:
 
 def subject_names(paths: list[Path]) -> list[str]:
     """Return each file's BIDS subject, or else its path below the common folder without runs and atlases."""
-    root = os.path.commonpath([path.absolute().parent for path in paths])
     names = []
-    for path in paths:
-        relative = str(path.absolute().with_name(split_suffix(path.name)[0]))[len(root) :]
+    for relative in _below_common_folder(paths):
         bids = _BIDS_SUBJECT.findall(relative)
         names.append(bids[-1] if bids else "_".join(re.findall(r"[^\W_]+", _ATLAS.sub("", _RUN.sub("", relative)))))
     return [name or path.name for name, path in zip(names, paths, strict=True)]
 
 
 def match_ids(names: list[str], keys: Container[tuple[str, ...]]) -> list[tuple[str, ...] | None]:
-    """Return the key of the longest id in each subject name, or None."""
+    """Return the key of the longest id in each subject name, or else of its subject number, or None."""
     matches = []
+    numbered: dict[tuple[str, ...], re.Match[str]] = {}
     for name, number in zip(names, _subject_numbers(names), strict=True):
         words = name.split("_")
         spans = ["_".join(words[start:stop]) for start, stop in combinations(range(len(words) + 1), 2)]
         candidates = sorted((span for span in spans if not span.isdigit()), key=len, reverse=True)
-        if number and not _BIDS_SUBJECT.fullmatch(name):
-            candidates.append(number)
-        matches.append(next((key for key in map(id_key, candidates) if key in keys), None))
+        key = next((key for key in map(id_key, candidates) if key in keys), None)
+        if key is None and number and not _BIDS_SUBJECT.fullmatch(name) and id_key(number[0]) in keys:
+            key = id_key(number[0])
+            _check_one_person(numbered.setdefault(key, number), number)
+        matches.append(key)
     return matches
 
 
-def _subject_numbers(names: list[str]) -> list[str | None]:
+def _check_one_person(*numbers: re.Match[str]) -> None:
+    """Groups and sites often count their subjects apart, as in patients/01 and controls/01."""
+    if len({id_key(number.string[: number.end()]) for number in numbers}) > 1:
+        raise ValueError(
+            f"The files of {' and '.join(repr(number.string) for number in numbers)} both match the id "
+            f"{numbers[0][0]}. If they are two people's, write the ids in full in the table; if two pipelines', choose "
+            "one with a glob; if one person's, mark their files or folders as in ses-1 and ses-2."
+        )
+
+
+def _subject_numbers(names: list[str]) -> list[re.Match[str] | None]:
     """Of a name's numbers, the subject's has more digits and more values among files than a site's or a run's."""
-    numbers = [re.findall(r"\d+", name) for name in names]
+    numbers = [list(re.finditer(r"\d+", name)) for name in names]
     places = {}
     for count in set(map(len, numbers)) - {0}:
         columns = zip(*(found for found in numbers if len(found) == count), strict=True)
-        scores = [len("".join(set(column))) for column in columns]
+        scores = [len("".join({number[0] for number in column})) for column in columns]
         places[count] = scores.index(max(scores))
     return [found[places[len(found)]] if found else None for found in numbers]
+
+
+def _below_common_folder(paths: list[Path]) -> list[str]:
+    """Return each path without what all share, and without its suffix."""
+    root = os.path.commonpath([path.absolute().parent for path in paths])
+    return [str(path.absolute().with_name(split_suffix(path.name)[0]))[len(root) :].lstrip(os.sep) for path in paths]
 
 
 def _walk(root: Path) -> Iterator[Path]:

@@ -104,6 +104,39 @@ def test_an_id_is_not_matched_by_its_digits_alone(load):
         assert len(load(names=[*FILES, "sub-pilot44.txt"]).scans) == 3
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["patients/44.txt", "controls/44.txt"],
+        ["pat044.txt", "con044.txt"],
+        ["filt_global/NYU_0000044_rois_ho.1D", "filt_noglobal/NYU_0000044_rois_ho.1D"],
+    ],
+)
+def test_a_number_that_two_groups_or_pipelines_use_is_no_id(load, names):
+    with pytest.raises(ValueError, match=r"both match the id 0*44\."):
+        load(names=names)
+
+
+def test_ids_in_full_tell_groups_apart_and_sessions_may_be_folders(load):
+    names = ["ses-1/patients/1.txt", "ses-2/patients/1.txt", "ses-1/controls/1.txt"]
+    assert load("id,group\npatients/1,a\ncontrols/1,b\n", names).labels.tolist() == list("aab")
+
+
+def test_one_name_in_two_folders_is_reported(load):
+    with pytest.warns(CohortWarning, match=r"separate runs: sub-045\.txt\.$"):
+        load(names=[*FILES, "old/sub-045.txt"])
+
+
+def test_atlases_in_folders_are_named(load):
+    with pytest.raises(ValueError, match=r"2 atlases.*aal.*ho"):
+        load(names=["aal/sub-044.txt", "ho/sub-044.txt"])
+
+
+def test_the_label_is_no_covariate(load):
+    with pytest.raises(ValueError, match="give the answer away"):
+        load(covariates=["Group"])
+
+
 def test_runs_share_a_group_with_or_without_a_table(load, tmp_path):
     cohort = load(names=["a_44_run1.txt", "a_44_run2.txt", "a_45_run1.txt", "b_46.txt"])
     assert cohort.groups.tolist() == [scan.subject for scan in cohort.scans] == ["44", "44", "45", "46"]
