@@ -80,7 +80,7 @@ class SVARDagConnectivity(ConnectivityTransformer):
         What drives each region, where ``k * n_regions + i`` is region i at lag k, and -1 is padding.
     converged_ : bool or None
         Whether the solver reached its stopping rule on the cohort.
-    reference_ : object
+    reference_ : dict or None
         The reference of the tangent node features, or None where they are not used.
     n_features_in_ : int
         The number of regions.
@@ -109,6 +109,11 @@ class SVARDagConnectivity(ConnectivityTransformer):
         "shrinkage": NON_NEGATIVE,
         "node_features": [StrOptions({"tangent", "correlation"})],
     }
+
+    dag_: Any
+    parents_: Any
+    converged_: Any
+    reference_: Any
 
     def __init__(
         self,

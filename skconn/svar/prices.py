@@ -1,6 +1,7 @@
 """What a parent must bring to the score, as the data set it."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import chdtri
@@ -17,6 +18,8 @@ _OWN_PAST_CHANCE = 0.3
 _MIN_SHARE = 0.0016
 _SCREENING_DISCOUNT = 0.6
 _MAX_PRICE = 50.0
+
+_critical_value = lru_cache(lambda n_pools, chance: float(chdtri(n_pools, chance)))
 
 
 class Prices:
@@ -65,5 +68,5 @@ class Prices:
     def _odds(self, chance: float) -> float:
         """Return exp(price), for the price that a useless column meets with this chance."""
         n_pools, precision = len(self._evidence.covariances), self._evidence.precision
-        price = max(chdtri(n_pools, chance) / precision, n_pools * _MIN_SHARE + (n_pools - 1) / precision)
+        price = max(_critical_value(n_pools, chance) / precision, n_pools * _MIN_SHARE + (n_pools - 1) / precision)
         return math.exp(min(self._penalty * price, _MAX_PRICE))

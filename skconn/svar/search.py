@@ -55,9 +55,10 @@ def select_in_order(evidence: Evidence, order: np.ndarray, odds: np.ndarray) -> 
 
 def _select(evidence: Evidence, order: np.ndarray | None, odds: np.ndarray, slack: float, most: int) -> Selection:
     position = np.zeros(evidence.n_regions, np.int64) if order is None else np.argsort(order)
-    work = make_workspace(*evidence.covariances.shape[:2], min(most, evidence.max_parents))
+    n_pools, n_columns, _ = evidence.covariances.shape
+    work = make_workspace(n_pools, n_columns, min(most, evidence.max_parents))
     selection = select_all(evidence.covariances, position, odds, slack, work)
-    return selection if len(evidence.covariances) == 1 else _without_echoes(selection, evidence)
+    return selection if n_pools == 1 else _without_echoes(selection, evidence)
 
 
 def _without_echoes(selection: Selection, evidence: Evidence) -> Selection:

@@ -3,7 +3,7 @@
 A family's score, to be minimised, is the sum over pools of its log residual variance, plus a price for each parent.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -105,7 +105,7 @@ def select_parents(
             work.cross[pool, column] = covariances[pool, target, column]
     work.odds[target] = BARRED
 
-    n_tried = np.int64(0)  # a literal would have numba compile each callee twice
+    n_tried: Any = np.int64(0)  # a literal would have numba compile each callee twice
     while n_tried < len(work.chosen):
         best = _best_addition(work)
         if work.ratio[best] >= slack or work.odds[best] == BARRED:
