@@ -44,6 +44,7 @@ class _SharedBlasLimit:
                 self._holders -= 1
                 if not self._holders:
                     self._limit.restore_original_limits()
+                    _blas_pools(len(sys.modules))  # a first call imports much, and should pay for that itself
 
 
 _BLAS_LIMIT = _SharedBlasLimit()
