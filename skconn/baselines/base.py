@@ -15,7 +15,7 @@ from skconn.classifiers.network import Batches, NetworkClassifier, TensorBatches
 from skconn.graphs import check_graphs
 from skconn.labels import Labels
 from skconn.nn.random import Dropout, Stochastic
-from skconn.nn.runtime import check_device, to_tensor
+from skconn.nn.runtime import check_device, initialize, make_generator, to_tensor, weights_of
 from skconn.nn.training import Recipe
 from skconn.scans import MIN_FRAMES, Scan, check_scans
 from skconn.signals import standardize
@@ -53,11 +53,20 @@ class Baseline(NetworkClassifier):
     random_state: Any = None
     verbose: int = 0
 
+    def _pretrain(self, module: Any, batches: Batches, labels: Labels, generator: torch.Generator) -> None:
+        """Run a stage of the model's own before it trains on the labels."""
+
     def _fit(self, batches: Batches, labels: Labels, rng: np.random.RandomState) -> None:
-        n_batches = -(-np.count_nonzero(labels.weights) // self.batch_size)
-        enough = max(MIN_AUTO_EPOCHS, int(self._auto_steps // n_batches))
+        training = np.flatnonzero(labels.weights)
+        enough = max(MIN_AUTO_EPOCHS, self._auto_steps // -(-len(training) // self.batch_size))
         self.n_epochs_ = enough if self.max_epochs == "auto" else self.max_epochs
-        super()._fit(batches, labels, rng)
+        generator = make_generator(rng)
+        module = initialize(self._build, generator, self.device)
+        self._pretrain(module, batches, labels, generator)
+        self.history_ = self._train(module, batches, labels, generator, training)
+        n_chunks = max(1, len(training) // max(2, self.batch_size))
+        _refit_batch_norms(module, batches, np.array_split(rng.permutation(training), n_chunks))
+        self.weights_ = weights_of(module)
 
     def _recipe(self) -> Recipe:
         return replace(super()._recipe(), max_epochs=self.n_epochs_)
@@ -67,20 +76,6 @@ class Baseline(NetworkClassifier):
             *blended, targets = mix_up((*inputs, targets), module.generator)
             inputs = tuple(blended)
         return module.loss(inputs, targets)
-
-    def _train(
-        self,
-        module: nn.Module,
-        batches: Batches,
-        labels: Labels,
-        generator: torch.Generator,
-        training: np.ndarray,
-        validation: np.ndarray | None = None,
-    ) -> list[dict[str, float]]:
-        history = super()._train(module, batches, labels, generator, training, validation)
-        shuffled = training[torch.randperm(len(training), generator=generator).numpy()]
-        _refit_batch_norms(module, batches, np.array_split(shuffled, max(1, len(shuffled) // max(2, self.batch_size))))
-        return history
 
     def _logits(self, module: nn.Module, batches: Batches, scans: np.ndarray) -> np.ndarray:
         # One scan at a time needs no padding, and no neighbour's rounding can then change which nodes are pooled.
@@ -192,4 +187,3 @@ def _refit_batch_norms(module: nn.Module, batches: Batches, chunks: list[np.ndar
     with torch.no_grad():
         for chunk in chunks:
             module(*batches[chunk])
-    module.eval()

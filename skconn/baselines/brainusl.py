@@ -127,17 +127,9 @@ class BrainUSLClassifier(SignalBaseline):
     def _build(self) -> BrainUSL:
         return BrainUSL(self.n_features_in_, len(self.classes_))
 
-    def _train(
-        self,
-        module: Any,
-        batches: Batches,
-        labels: Labels,
-        generator: torch.Generator,
-        training: np.ndarray,
-        validation: np.ndarray | None = None,
-    ) -> list[dict[str, float]]:
+    def _pretrain(self, module: Any, batches: Batches, labels: Labels, generator: torch.Generator) -> None:
+        training = np.flatnonzero(labels.weights)
         recipe = replace(self._recipe(), max_epochs=self.pretraining_epochs, learning_rate=self.learning_rate / 5)
         self.pretraining_history_ = train(
             module, lambda scans: module.unsupervised_loss(*batches[scans]), training, recipe, generator
         )
-        return super()._train(module, batches, labels, generator, training, validation)

@@ -107,27 +107,18 @@ class LDSClassifier(GraphBaseline):
     def _build(self) -> LDS:
         return LDS(self.n_features_in_, len(self.classes_))
 
-    def _train(
-        self,
-        module: Any,
-        batches: Batches,
-        labels: Labels,
-        generator: torch.Generator,
-        training: np.ndarray,
-        validation: np.ndarray | None = None,
-    ) -> list[dict[str, float]]:
-        module.probabilities = self._learn_graph(batches, labels, generator).triu(1)
+    def _pretrain(self, module: Any, batches: Batches, labels: Labels, generator: torch.Generator) -> None:
+        first = self._learn_graph(batches, labels, generator)
+        module.probabilities = first.probabilities.triu(1)
+        module.test_graphs = torch.stack([first.sample() for _ in range(N_GRAPHS)]).bool()
         self.edge_probabilities_ = (module.probabilities + module.probabilities.T).cpu().numpy()
-        history = super()._train(module, batches, labels, generator, training, validation)
-        module.test_graphs = torch.stack([module.sample() for _ in range(N_GRAPHS)]).bool()
-        return history
 
-    def _learn_graph(self, batches: Batches, labels: Labels, generator: torch.Generator) -> Tensor:
+    def _learn_graph(self, batches: Batches, labels: Labels, generator: torch.Generator) -> LDS:
         rng = np.random.RandomState(generator.initial_seed())
         weighted = np.flatnonzero(labels.weights)
         training, held_out = (weighted[part] for part in inner_folds(labels.subset(weighted), 5, rng)[0])
         targets = to_tensor(labels.indicators() * labels.weights[:, np.newaxis], self.device)
-        module: Any = initialize(self._build, generator, self.device)
+        module = initialize(self._build, generator, self.device)
         mean = batches[training][0].abs().mean(dim=0).cpu().numpy()
         module.probabilities = to_tensor(strongest_edges(mean, self.density).clip(0, 1), self.device)
         recent: list[Batch] = []
@@ -143,4 +134,4 @@ class LDSClassifier(GraphBaseline):
             return self._loss(module, recent[-1][:1], targets[scans])
 
         train(module, batch_loss, training, self._recipe(), generator, verbose=self.verbose)
-        return module.probabilities
+        return module

@@ -27,7 +27,7 @@ class PCMCIConnectivity(ConnectivityTransformer):
 
     Parameters
     ----------
-    n_lags : int, default=3
+    n_lags : int, default=1
         The longest lag. A frame counts only with ``2 * n_lags`` uncensored frames before it.
     alpha : float, default=0.05
         The level of the tests of links, without correction for their number.
@@ -61,7 +61,7 @@ class PCMCIConnectivity(ConnectivityTransformer):
 
     def __init__(
         self,
-        n_lags: int = 3,
+        n_lags: int = 1,
         *,
         alpha: float = 0.05,
         parent_alpha: float = 0.2,

@@ -60,7 +60,7 @@ def test_equals_regressions_that_never_cross_a_censored_frame(seed, n_lags, max_
 
 
 def test_finds_direct_links_with_their_signs_and_names():
-    model = PCMCIConnectivity(alpha=1e-4, ridge=0, output="vector")
+    model = PCMCIConnectivity(n_lags=3, alpha=1e-4, ridge=0, output="vector")
     edges = model.fit_transform([chain(1000)])[0]
     found = {name: np.sign(edge) for name, edge in zip(model.get_feature_names_out(), edges, strict=True) if edge}
     assert found == {"0 -> 1": 1, "1 -> 2": -1}
