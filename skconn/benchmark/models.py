@@ -21,7 +21,8 @@ def _plain_gcn(**params: Any) -> BaseEstimator:
 
 def _tbds_paper() -> BaseEstimator:
     graphs = skconn.SVARDagConnectivity(n_lags=3, structure="scan", solver="gradient", node_features="correlation")
-    return skconn.TaskAwareDagPipeline(graphs, _plain_gcn(), n_rounds=3, mu=10, shaping="labels")
+    # The paper weighs its mu of 10 against one frame, and its scans have some hundred.
+    return skconn.TaskAwareDagPipeline(graphs, _plain_gcn(), n_rounds=3, mu=1000, shaping="labels")
 
 
 # Functions, so that torch and numba load only for a model that needs them.
