@@ -21,7 +21,7 @@ from skconn.nn.affinity_paper import PaperAffinityNetwork
 from skconn.nn.affinity_pooled import PooledAffinityNetwork
 from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, restore, to_tensor, weights_of
 from skconn.scans import Scan, Scans, subject_groups
-from skconn.signals import standardize
+from skconn.signals import live_regions, standardize
 from skconn.whitening import fit_whitener, whiten
 
 NETWORKS: dict[str, type[AffinityNetwork]] = {"pooled": PooledAffinityNetwork, "paper": PaperAffinityNetwork}
@@ -276,7 +276,7 @@ class AffinityConnectivity(ConnectivityTransformer):
         positions = None
         if self.positions_ is not None:
             positions = tensor((self.positions_ if scan.positions is None else scan.positions) / 100)
-        return Regions(tensor(signals), tensor(usable), tensor(signals.any(axis=0)), positions)
+        return Regions(tensor(signals), tensor(usable), tensor(live_regions(signals)), positions)
 
     def _edge_mask(self) -> np.ndarray:
         off_diagonal = ~np.eye(self.n_features_in_, dtype=bool)
