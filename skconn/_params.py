@@ -3,6 +3,7 @@
 from numbers import Integral, Real
 from os import PathLike
 
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_params
 from sklearn.utils.validation import _check_sample_weight as check_sample_weight
 
@@ -23,6 +24,18 @@ _SHARED: dict[str, list] = {
     "random_state": ["random_state"],
     "verbose": ["verbose"],
 }
+
+
+class TakesStacksMixin:
+    """Tell scikit-learn that an estimator takes a stack of scans or graphs, and no table."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        if tags.transformer_tags:
+            tags.transformer_tags.preserves_dtype = []
+        return tags
 
 
 def shared(*names: str) -> dict[str, list]:

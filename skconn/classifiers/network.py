@@ -8,13 +8,13 @@ import torch
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from skconn._parallel import one_blas_thread
-from skconn._params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, shared
+from skconn._params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, TakesStacksMixin, shared
 from skconn.graphs import check_graphs
 from skconn.labels import Labels, check_labels
 from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, restore, to_tensor, weights_of
@@ -43,7 +43,7 @@ class TensorBatches:
         return tuple(tensor.index_select(0, index) for tensor in self.tensors)
 
 
-class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
+class NetworkClassifier(TakesStacksMixin, ClassifierMixin, BaseEstimator, ABC):
     """Base of the classifiers that train a torch module.
 
     A subclass writes `_build`, and may replace `_batches` (graphs by default), `_loss`, `_recipe` or `_train`.
@@ -166,9 +166,3 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, ABC):
         with torch.no_grad():
             chunks = np.array_split(scans, -(-len(scans) // self.batch_size))
             return torch.cat([module(*batches[chunk]) for chunk in chunks]).double().cpu().numpy()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        return tags

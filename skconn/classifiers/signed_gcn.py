@@ -30,7 +30,7 @@ _HEAD_WIDTH = 32
 _BESIDE_LINEAR_PATH = {"learning_rate": 0.015, "sparsity": 0.5}
 _PLAIN = {"learning_rate": 0.002, "sparsity": 0.0}
 # Held-out log-likelihood, in nats, that a part must add. Stopping at its best epoch gains a network several by chance.
-_MIN_FOCUS_GAIN = 3.0
+_MIN_FOCUS_GAIN = 4.0
 _MIN_NETWORK_GAIN = 8.0
 # Graph entries that a network may read, in all, while its held-out loss does not improve.
 _PATIENCE_IN_ENTRIES = 2.5e7
@@ -191,7 +191,11 @@ class SignedGCNClassifier(NetworkClassifier):
         others = logits[:, None] + (1 - torch.eye(len(self.classes_), device=graphs.device)).log()
         log_odds = (logits - others.logsumexp(dim=-1)).sum(dim=0)
         gradients = [torch.autograd.grad(total, graphs, retain_graph=True)[0] for total in log_odds]
-        return (torch.stack(gradients, dim=1) * (graphs.detach() - module.mean_graph.float())[:, None]).cpu().numpy()
+        return (
+            (torch.stack(gradients, dim=1) * (graphs.detach() - module.get_buffer("mean_graph").float())[:, None])
+            .cpu()
+            .numpy()
+        )
 
     def _validate_params(self) -> None:
         super()._validate_params()

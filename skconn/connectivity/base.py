@@ -6,17 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skconn._parallel import one_blas_thread, parallel_map
-from skconn._params import shared
+from skconn._params import TakesStacksMixin, shared
 from skconn.graphs import with_groups
 from skconn.scans import Scan, Scans, check_scans, region_labels, subject_groups
 
 
-class ConnectivityTransformer(TransformerMixin, BaseEstimator, ABC):
+class ConnectivityTransformer(TakesStacksMixin, TransformerMixin, BaseEstimator, ABC):
     """Base of the transformers from scans to graphs.
 
     A subclass writes `_fit`, `_connect` and `_feature_names`. Its fitted state is plain arrays that describe the
@@ -97,10 +96,3 @@ class ConnectivityTransformer(TransformerMixin, BaseEstimator, ABC):
                 stack = np.empty((len(scans), *result.shape), np.float32 if self.output == "graph" else np.float64)
             stack[index] = result
         return stack if self.output == "vector" else with_groups(stack, subject_groups(scans))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags

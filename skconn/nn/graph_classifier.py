@@ -1,6 +1,7 @@
 """From a graph's channels to logits: signed networks beside a linear path."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -61,8 +62,9 @@ class GraphClassifier(nn.Module):
         logits = self.intercept
         for channel, coef in zip(channels, self.coef.unbind(1), strict=True):
             logits = torch.addmm(logits, channel.flatten(1), coef.flatten(1).T)
-        embeddings = [network.embed(*channels) for network in self.networks]
-        for network, embedding in zip(self.networks, embeddings, strict=True):
+        networks = cast(Iterable[ChannelNetwork], self.networks)
+        embeddings = [network.embed(*channels) for network in networks]
+        for network, embedding in zip(networks, embeddings, strict=True):
             logits = logits + self.network_weight / len(self.networks) * network.gcn.head(embedding)
         return logits, embeddings
 

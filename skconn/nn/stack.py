@@ -82,7 +82,8 @@ class GraphStack:
         *edges, nodes = self.channels
         if len(edges) < 2:
             return self
-        entries = sum(edge.expand(torch.ones_like(edge.mean)) for edge in edges).flatten().nonzero().flatten()
+        used = torch.stack([edge.expand(torch.ones_like(edge.mean)) for edge in edges]).any(dim=0)
+        entries = used.flatten().nonzero().flatten()
         values = nodes.values.new_zeros(len(self), len(entries))
         for edge in edges:
             if edge.entries is None:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled, inlined, inner
+from skconn._jit import compiled, inlined, inner
 from skconn.svar.moments import Moments
 
 _MIN_VARIANCE = 1e-4

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skconn._jit import compiled
 from skconn.signals import standardize, window_ends
-from skconn.svar._jit import compiled
 from skconn.svar.orientation import coskewness
 
 _RESIDUAL_LAGS = 6

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled, inlined, inner
+from skconn._jit import compiled, inlined, inner
 from skconn.svar.selection import BARRED, Workspace, select_parents
 
 # A region and its candidates fill one bit mask, and one round of a vectorised loop.

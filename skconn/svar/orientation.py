@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from skconn.svar._jit import compiled
+from skconn._jit import compiled
 
 _PEAK = np.float32(0.5)
 _SHARPENING = np.float32(0.15)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skconn.svar._jit import compiled, inlined, inner
+from skconn._jit import compiled, inlined, inner
 
 BARRED = np.float32(1e37)
 _ONE = np.float32(1)

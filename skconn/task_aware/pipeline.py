@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
-from sklearn.utils import Tags, check_random_state, gen_batches
+from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from skconn._parallel import one_blas_thread, progress
-from skconn._params import COUNT, NON_NEGATIVE, StrOptions, shared
+from skconn._params import COUNT, NON_NEGATIVE, StrOptions, TakesStacksMixin, shared
 from skconn.classifiers.signed_gcn import N_FOLDS, SignedGCNClassifier
 from skconn.connectivity.svar import SVARDagConnectivity
 from skconn.labels import Labels, check_labels, inner_folds
@@ -27,7 +27,7 @@ _UNSET = {"n_jobs": None, "device": "cpu", "random_state": None, "verbose": 0}
 _PREDICTION_BATCH = 256
 
 
-class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
+class TaskAwareDagPipeline(TakesStacksMixin, ClassifierMixin, TransformerMixin, BaseEstimator):
     """Classify scans from SVAR graphs that the classification task shapes (TBDS, Yu et al. 2022).
 
     The networks are pretrained on Pearson graphs, and the classifier is trained on the solved graphs. Each round
@@ -256,10 +256,3 @@ class TaskAwareDagPipeline(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _check_scans(self, X: Scans) -> list[Scan]:
         check_is_fitted(self, "classifier_")
         return self.connectivity_._check_scans(X, reset=False)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags
