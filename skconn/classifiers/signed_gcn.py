@@ -191,11 +191,8 @@ class SignedGCNClassifier(NetworkClassifier):
         others = logits[:, None] + (1 - torch.eye(len(self.classes_), device=graphs.device)).log()
         log_odds = (logits - others.logsumexp(dim=-1)).sum(dim=0)
         gradients = [torch.autograd.grad(total, graphs, retain_graph=True)[0] for total in log_odds]
-        return (
-            (torch.stack(gradients, dim=1) * (graphs.detach() - module.get_buffer("mean_graph").float())[:, None])
-            .cpu()
-            .numpy()
-        )
+        deviations = graphs.detach() - module.get_buffer("mean_graph").float()
+        return (torch.stack(gradients, dim=1) * deviations[:, None]).cpu().numpy()
 
     def _validate_params(self) -> None:
         super()._validate_params()
