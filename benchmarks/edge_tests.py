@@ -57,13 +57,13 @@ def count_false_alarms(folder: Path) -> None:
 
 
 def count_under_unequal_spread() -> None:
-    print("\n| Patients, controls | Cohorts with a false alarm |\n|---|---|")
-    for n_patients, n_controls in [(50, 50), (40, 160), (20, 80), (8, 24)]:
+    print("\n| Patients, controls | Patients' spread | Cohorts with a false alarm |\n|---|---|---|")
+    for n_patients, n_controls, spread in [(50, 50, 1.5), (40, 160, 1.5), (20, 80, 1.5), (8, 24, 1.5), (8, 24, 0.6)]:
         rng, n_alarms, y = np.random.default_rng(0), 0, np.repeat([1, 0], [n_patients, n_controls])
         for seed in range(N_COHORTS):
-            graphs = rng.normal(size=(len(y), 20, 20)) * (1 + 0.5 * y[:, np.newaxis, np.newaxis])
+            graphs = rng.normal(size=(len(y), 20, 20)) * np.where(y, spread, 1)[:, np.newaxis, np.newaxis]
             n_alarms += compare_groups(graphs, y, n_permutations=99, random_state=seed)["p_corrected"].min() <= 0.05
-        print(f"| {n_patients}, {n_controls} | {n_alarms / N_COHORTS:.1%} |")
+        print(f"| {n_patients}, {n_controls} | {spread} | {n_alarms / N_COHORTS:.1%} |")
 
 
 def remove_site(folder: Path) -> None:
