@@ -1,5 +1,5 @@
-from .connectivity.affinity import AffinityConnectivity as AffinityConnectivity
 from .classifiers.signed_gcn import SignedGCNClassifier as SignedGCNClassifier
+from .connectivity.affinity import AffinityConnectivity as AffinityConnectivity
 from .connectivity.confounds import ConfoundRemover as ConfoundRemover
 from .connectivity.confounds import CovariateEncoder as CovariateEncoder
 from .connectivity.functional import FunctionalConnectivity as FunctionalConnectivity

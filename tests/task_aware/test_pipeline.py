@@ -83,7 +83,9 @@ def test_each_term_acts_through_the_graph_layers(ablation):
 
 def test_each_scan_is_solved_once_a_fit(monkeypatch):
     solved, solve = [], SVARDagConnectivity._solve_batch
-    monkeypatch.setattr(SVARDagConnectivity, "_solve_batch", lambda self, scans: solved.extend(scans) or solve(self, scans))
+    monkeypatch.setattr(
+        SVARDagConnectivity, "_solve_batch", lambda self, scans: solved.extend(scans) or solve(self, scans)
+    )
     quick(n_rounds=3).fit(X, y)
     assert solved == X
 
