@@ -1,6 +1,6 @@
 """From a graph's channels to logits: signed networks beside a linear path."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import torch
@@ -32,8 +32,8 @@ class ChannelNetwork(nn.Module):
         if self.blend is None:
             adjacency, nodes, mean = sum(edges[1:], edges[0]), channels[-1], self.mean_graph[-1]
         else:
-            adjacency = nodes = torch.tensordot(self.blend.weight[0], torch.stack(edges), dims=1)
-            mean = torch.tensordot(self.blend.weight[0], self.mean_graph[: len(edges)], dims=1)
+            adjacency = nodes = _weighted_sum(self.blend.weight[0], edges)
+            mean = _weighted_sum(self.blend.weight[0], self.mean_graph[: len(edges)].unbind())
         return self.gcn.embed(adjacency, nodes, shift=torch.eye(len(mean), device=mean.device) - mean)
 
     def forward(self, *channels: Tensor) -> Tensor:
@@ -70,3 +70,11 @@ class GraphClassifier(nn.Module):
 
     def forward(self, *channels: Tensor) -> Tensor:
         return self.logits_and_embeddings(*channels)[0]
+
+
+def _weighted_sum(weights: Tensor, channels: Sequence[Tensor]) -> Tensor:
+    """Add in place, since stacking a batch's channels would take longer than the whole network."""
+    total = torch.zeros_like(channels[0])
+    for weight, channel in zip(weights, channels, strict=True):
+        total.addcmul_(channel, weight)
+    return total

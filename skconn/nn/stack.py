@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from sklearn.utils import gen_batches
 from torch import Tensor
 
 from skconn.nn.runtime import to_tensor
 
-_COLUMNS_A_BLOCK = 4096
+_ROWS_A_BLOCK, _COLUMNS_A_BLOCK = 256, 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +38,13 @@ class Channel:
 
     @cached_property
     def gram(self) -> Tensor:
-        """Inner products between the scans' centred values."""
+        """Inner products between the scans' centred values. Only the lower triangle is multiplied out."""
         gram = self.values.new_zeros(len(self.values), len(self.values))
         for columns in self.varies.nonzero().flatten().split(_COLUMNS_A_BLOCK):
             block = self.values.index_select(1, columns).sub_(self.mean[columns])
-            gram.addmm_(block, block.T)
-        return gram
+            for rows in gen_batches(len(block), _ROWS_A_BLOCK):
+                gram[rows, : rows.stop].addmm_(block[rows], block[: rows.stop].T)
+        return gram.tril_().add_(gram.tril(-1).T)
 
 
 @dataclass(frozen=True, eq=False)
