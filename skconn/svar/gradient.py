@@ -17,6 +17,8 @@ from skconn.svar.selection import BARRED
 # The L1 weight, in standard errors of a correlation, and at least.
 _L1_ERRORS = 2.0
 _MIN_L1 = 0.04
+# A band-passed scan's past predicts it almost exactly, which leaves valleys too narrow for Adam to settle in.
+_RIDGE = 0.02
 _FIRST_CYCLE_WEIGHT, _LAST_CYCLE_WEIGHT = 0.03, 10.0
 _LEARNING_RATE = 0.03
 _MEAN_DECAY, _SQUARE_DECAY = 0.9, 0.99
@@ -32,6 +34,7 @@ def descend_structures(batch: Sequence[Evidence], penalty: float, device: str) -
     The descent runs in float64, so that the rounding of a batch does not grow into a different graph.
     """
     covariances = np.stack([evidence.covariances.mean(axis=0, dtype=np.float64) for evidence in batch])
+    covariances += _RIDGE * np.eye(covariances.shape[-1])
     noise = np.array([(len(evidence.covariances) * evidence.precision) ** -0.5 for evidence in batch])
     l1 = penalty * np.maximum(_L1_ERRORS * noise, _MIN_L1)
     place = check_device(device)

@@ -10,7 +10,9 @@ from torch import Tensor
 def residual_variances(weights: Tensor, covariance: Tensor) -> Tensor:
     """Return each region's residual variance, for `weights` (n_columns, n_regions) and a lagged `covariance`."""
     filters = torch.eye(*weights.shape[-2:], dtype=weights.dtype, device=weights.device) - weights
-    return (filters * (covariance @ filters)).sum(-2)
+    # The covariance is symmetric, so both factors have the same gradient, and one product serves the backward pass too.
+    fixed = filters.detach()
+    return ((2 * filters - fixed) * (covariance @ fixed)).sum(-2)
 
 
 def family_residual_variances(weights: Tensor, moments: Tensor) -> Tensor:

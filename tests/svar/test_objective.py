@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.linalg import expm
+from scipy.signal import butter, sosfiltfilt
 
 from skconn import Scan, SVARDagConnectivity
 from skconn.svar import gradient
@@ -64,6 +65,13 @@ def test_gradient_solver_learns_a_cohorts_graph(rng):
     model = SVARDagConnectivity(solver="gradient", output="matrix").fit([simulate(dag, 150, rng) for _ in range(10)])
     assert model.converged_
     assert f1(model.dag_, dag) > 0.9
+
+
+def test_gradient_solver_settles_on_a_band_passed_scan(rng, monkeypatch):
+    monkeypatch.setattr(gradient, "_MAX_STEPS", 300)
+    scans = [sosfiltfilt(butter(5, 0.3, output="sos"), simulate(random_dag(30, rng), 100, rng), axis=0)]
+    model = SVARDagConnectivity(3, structure="scan", solver="gradient", output="matrix").fit(scans)
+    assert model.decompose(scans).converged[0]
 
 
 def test_an_unfinished_descent_says_so_and_still_ends_in_a_dag(rng, monkeypatch):
