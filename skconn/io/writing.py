@@ -65,7 +65,10 @@ def write_table(frame: "pd.DataFrame", path: str | Path, overwrite: bool = False
         if suffix == ".xlsx":
             _write_workbook(frame, draft)
         else:
-            safe = frame.apply(_defuse_column).rename(columns=_defuse)
+            safe = frame.rename(columns=_defuse)
+            for index, dtype in enumerate(safe.dtypes):
+                if dtype.kind in "OU":
+                    safe.isetitem(index, safe.iloc[:, index].map(_defuse))
             safe.to_csv(draft, sep="," if suffix == ".csv" else "\t", index=False, na_rep="n/a", lineterminator="\n")
 
 
@@ -94,10 +97,6 @@ def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
             for cell in row:
                 if isinstance(cell.value, str):
                     cell.data_type = "s"  # openpyxl takes a leading = for a formula, and #N/A for an error.
-
-
-def _defuse_column(column: "pd.Series") -> "pd.Series":
-    return column.map(_defuse) if column.dtype.kind in "OU" else column
 
 
 def _defuse(cell: Any) -> Any:
