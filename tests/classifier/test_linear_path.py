@@ -75,3 +75,9 @@ def test_inner_folds_keep_subjects_together_and_classes_even():
     for train, test in folds:
         assert not set(groups[train]) & set(groups[test])
         assert np.bincount(groups[test] % 2).tolist() == [4, 4]
+
+
+def test_a_gram_matrix_of_several_blocks_equals_the_plain_product():
+    graphs = np.random.default_rng(0).normal(1, 1, (300, 1, 50, 50))
+    centred = (graphs - graphs.mean(axis=0)).reshape(300, -1)
+    assert_allclose(GraphStack.from_array(graphs, "cpu").channels[0].gram, centred @ centred.T, atol=0.01)
