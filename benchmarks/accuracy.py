@@ -17,7 +17,7 @@ from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
 from skconn.benchmark import compare_models, make_model, run_benchmark
-from skconn.scans import DeadRegionWarning
+from skconn.data.scans import DeadRegionWarning
 
 OURS = ["svar", "tbds", "affinity"]
 FOLD = ["model", "train_share", "repeat", "fold"]

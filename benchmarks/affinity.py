@@ -21,9 +21,9 @@ from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from threadpoolctl import threadpool_limits
 
 from skconn import AffinityConnectivity, FunctionalConnectivity, SignedGCNClassifier
+from skconn.data.scans import DeadRegionWarning
+from skconn.numerics.whitening import fit_whitener, whiten
 from skconn.priors import aal_prior
-from skconn.scans import DeadRegionWarning
-from skconn.whitening import fit_whitener, whiten
 
 SEEDS = range(3)
 AUTISM, ADHD = ("nyu_cc200", "diagnosis"), ("cni_aal", "diagnosis")

@@ -13,7 +13,7 @@ from cohorts import DIAGNOSIS_TASKS, load_task
 from sklearn.model_selection import StratifiedKFold
 
 from skconn.benchmark import MODEL_NAMES, make_model, run_benchmark
-from skconn.scans import DeadRegionWarning
+from skconn.data.scans import DeadRegionWarning
 
 COHORTS = [cohort for cohort, _ in DIAGNOSIS_TASKS]
 

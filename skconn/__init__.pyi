@@ -1,11 +1,14 @@
-from .classifiers.signed_gcn import SignedGCNClassifier as SignedGCNClassifier
 from .connectivity.affinity import AffinityConnectivity as AffinityConnectivity
 from .connectivity.confounds import ConfoundRemover as ConfoundRemover
 from .connectivity.confounds import CovariateEncoder as CovariateEncoder
 from .connectivity.functional import FunctionalConnectivity as FunctionalConnectivity
 from .connectivity.svar import SVARDagConnectivity as SVARDagConnectivity
+from .data.graphs import Graphs as Graphs
+from .data.scans import AcquisitionWarning as AcquisitionWarning
+from .data.scans import DeadRegionWarning as DeadRegionWarning
+from .data.scans import Scan as Scan
 from .patches import RandomPatches as RandomPatches
-from .scans import Scan as Scan
-from .task_aware.pipeline import TaskAwareDagPipeline as TaskAwareDagPipeline
+from .prediction.pipeline import TaskAwareDagPipeline as TaskAwareDagPipeline
+from .prediction.signed_gcn import SignedGCNClassifier as SignedGCNClassifier
 
 __version__: str

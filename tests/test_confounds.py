@@ -86,7 +86,7 @@ def test_subjects_constant_entries_and_batch_independence_survive():
     scans = [replace(scan, subject=index // 2) for index, scan in enumerate(make_scans("AAAABBBB"))]
     remover = ConfoundRemover(FunctionalConnectivity())
     cleaned = remover.fit_transform(scans)
-    assert_array_equal(cleaned.groups, np.arange(8) // 2)
+    assert_array_equal(cleaned.subjects, np.arange(8) // 2)
     assert_array_equal(remover.transform(scans[3:4])[0], cleaned[3])
     assert not remover.coef_[..., range(5), range(5)].any()
 

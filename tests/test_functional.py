@@ -65,7 +65,7 @@ def test_censored_frames_count_as_absent(scans, kind):
     assert_allclose(model.transform(scans), model.transform(shortened), atol=1e-9)
 
 
-@pytest.mark.filterwarnings("ignore::skconn.scans.DeadRegionWarning")
+@pytest.mark.filterwarnings("ignore::skconn.data.scans.DeadRegionWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_dead_region_is_isolated_and_a_single_scan_transforms(scans, kind):
     model = FunctionalConnectivity(kind).fit(scans)

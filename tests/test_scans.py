@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import zscore
 
-from skconn.scans import MAX_REGIONS, DeadRegionWarning, Scan, check_scans, region_labels, subject_groups
-from skconn.signals import standardize, window_ends
+from skconn.data.checks import check_scans
+from skconn.data.scans import MAX_REGIONS, DeadRegionWarning, Scan, region_labels
+from skconn.data.subjects import subjects_of
+from skconn.numerics.signals import standardize, window_ends
 
 SIGNALS = np.random.default_rng(0).normal(size=(20, 3))
 SIGNALS.flags.writeable = False
@@ -113,9 +115,9 @@ def test_dead_regions_warn_once_and_duplicates_not_at_all():
     assert len(caught) == 1
 
 
-def test_subject_groups():
-    assert subject_groups([Scan(SIGNALS, subject=name) for name in ("x", None, "x", None)]).tolist() == [0, 1, 0, 2]
-    assert subject_groups([Scan(SIGNALS, subject=name) for name in ("x", None, None)]) is None
+def test_a_missing_subject_is_a_subject_of_its_own():
+    assert subjects_of([Scan(SIGNALS, subject=name) for name in ("x", None, "x", None)]).tolist() == [0, 1, 0, 2]
+    assert subjects_of([Scan(SIGNALS, subject=name) for name in ("x", None, np.nan, np.nan)]).tolist() == [0, 1, 2, 3]
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=30), st.integers(0, 5))

@@ -10,15 +10,16 @@ from sklearn.utils import check_random_state
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skconn._params import POSITIVE_COUNT, Interval, StrOptions
-from skconn.classifiers.network import Batches, NetworkClassifier, TensorBatches
-from skconn.graphs import check_graphs
-from skconn.labels import Labels
+from skconn._utils.params import POSITIVE_COUNT, Interval, StrOptions
+from skconn.data.checks import check_scans
+from skconn.data.graphs import as_stack
+from skconn.data.scans import MIN_FRAMES, Scan
+from skconn.data.targets import Targets
 from skconn.nn.random import Dropout, Stochastic
 from skconn.nn.runtime import check_device, initialize, make_generator, to_tensor, weights_of
 from skconn.nn.training import Recipe
-from skconn.scans import MIN_FRAMES, Scan, check_scans
-from skconn.signals import standardize
+from skconn.numerics.signals import standardize
+from skconn.prediction.network import Batches, NetworkClassifier, TensorBatches
 
 MIN_AUTO_EPOCHS = 10
 
@@ -53,10 +54,10 @@ class Baseline(NetworkClassifier):
     random_state: Any = None
     verbose: int = 0
 
-    def _pretrain(self, module: Any, batches: Batches, labels: Labels, generator: torch.Generator) -> None:
+    def _pretrain(self, module: Any, batches: Batches, labels: Targets, generator: torch.Generator) -> None:
         """Run a stage of the model's own before it trains on the labels."""
 
-    def _fit(self, batches: Batches, labels: Labels, rng: np.random.RandomState) -> None:
+    def _fit(self, batches: Batches, labels: Targets, rng: np.random.RandomState) -> None:
         training = np.flatnonzero(labels.weights)
         enough = max(MIN_AUTO_EPOCHS, self._auto_steps // -(-len(training) // self.batch_size))
         self.n_epochs_ = enough if self.max_epochs == "auto" else self.max_epochs
@@ -96,7 +97,7 @@ class GraphBaseline(Baseline):
         return (nodes,)
 
     def _batches(self, X: Any, *, reset: bool) -> Batches:
-        graphs = check_graphs(X, self, reset=reset)
+        graphs = as_stack(X, self, reset=reset)
         if self.fisher:
             graphs = fisher_transform(graphs)
         return TensorBatches(*self._inputs(graphs[:, 0], graphs[:, -1]), device=check_device(self.device))

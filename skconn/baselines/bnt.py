@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from skconn._params import POSITIVE_COUNT
+from skconn._utils.params import POSITIVE_COUNT
 from skconn.baselines.base import GraphBaseline, Network
 from skconn.baselines.layers import flat_head, perceptron, transformer
 

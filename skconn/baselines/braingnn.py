@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, logsigmoid
 
-from skconn._params import NON_NEGATIVE
+from skconn._utils.params import NON_NEGATIVE
 from skconn.baselines.base import GraphBaseline, Network
 from skconn.baselines.layers import DENSITY, class_means, strongest_edges, with_unit_diagonal
 from skconn.nn.random import Dropout

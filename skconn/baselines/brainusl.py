@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from skconn._params import COUNT
+from skconn._utils.params import COUNT
 from skconn.baselines.base import Network, SignalBaseline
 from skconn.baselines.brainnetcnn import SLOPE, edges_to_nodes
 from skconn.baselines.layers import initialize_he, normalize
-from skconn.classifiers.network import Batches
-from skconn.covariance import correlation
-from skconn.labels import Labels
+from skconn.data.scans import Scan
+from skconn.data.targets import Targets
 from skconn.nn.random import Dropout
 from skconn.nn.training import train
-from skconn.scans import Scan
+from skconn.numerics.covariance import correlation
+from skconn.prediction.network import Batches
 
 TEMPERATURE = 0.4
 POSITIVE_SHARE = 0.25
@@ -127,7 +127,7 @@ class BrainUSLClassifier(SignalBaseline):
     def _build(self) -> BrainUSL:
         return BrainUSL(self.n_features_in_, len(self.classes_))
 
-    def _pretrain(self, module: Any, batches: Batches, labels: Labels, generator: torch.Generator) -> None:
+    def _pretrain(self, module: Any, batches: Batches, labels: Targets, generator: torch.Generator) -> None:
         training = np.flatnonzero(labels.weights)
         recipe = replace(self._recipe(), max_epochs=self.pretraining_epochs, learning_rate=self.learning_rate / 5)
         self.pretraining_history_ = train(

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skconn._params import StrOptions
+from skconn._utils.params import StrOptions
 from skconn.baselines.base import Network, SignalBaseline
 from skconn.baselines.bigru import RegionEncoder
 from skconn.baselines.layers import NodeNorm, class_means, flat_head, perceptron
-from skconn.covariance import correlation
-from skconn.scans import Scan
+from skconn.data.scans import Scan
+from skconn.numerics.covariance import correlation
 
 SLOPE = 0.2
 

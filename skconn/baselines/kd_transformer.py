@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from skconn._params import POSITIVE_COUNT
+from skconn._utils.params import POSITIVE_COUNT
 from skconn.baselines.base import Network, SignalBaseline
 
 SLOPE = 0.1

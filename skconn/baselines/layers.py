@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skconn._params import Interval
+from skconn._utils.params import Interval
 from skconn.nn.random import Dropout
 
 DENSITY = [Interval(Real, 0, 1, closed="right")]

@@ -9,14 +9,15 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
-from skconn._params import NON_NEGATIVE, POSITIVE_COUNT
+from skconn._utils.params import NON_NEGATIVE, POSITIVE_COUNT
 from skconn.baselines.base import GraphBaseline, Network
 from skconn.baselines.layers import DENSITY, flat_head, normalize, strongest_edges, with_unit_diagonal
-from skconn.classifiers.network import Batches
-from skconn.labels import Labels, inner_folds
+from skconn.data.subjects import inner_folds
+from skconn.data.targets import Targets
 from skconn.nn.random import Dropout
 from skconn.nn.runtime import initialize, to_tensor
 from skconn.nn.training import train
+from skconn.prediction.network import Batches
 
 N_GRAPHS = 16
 UNROLLED_RATE = 0.05
@@ -107,17 +108,19 @@ class LDSClassifier(GraphBaseline):
     def _build(self) -> LDS:
         return LDS(self.n_features_in_, len(self.classes_))
 
-    def _pretrain(self, module: Any, batches: Batches, labels: Labels, generator: torch.Generator) -> None:
+    def _pretrain(self, module: Any, batches: Batches, labels: Targets, generator: torch.Generator) -> None:
         first = self._learn_graph(batches, labels, generator)
         module.probabilities = first.probabilities.triu(1)
         module.test_graphs = torch.stack([first.sample() for _ in range(N_GRAPHS)]).bool()
         self.edge_probabilities_ = (module.probabilities + module.probabilities.T).cpu().numpy()
 
-    def _learn_graph(self, batches: Batches, labels: Labels, generator: torch.Generator) -> LDS:
+    def _learn_graph(self, batches: Batches, labels: Targets, generator: torch.Generator) -> LDS:
         rng = np.random.RandomState(generator.initial_seed())
         weighted = np.flatnonzero(labels.weights)
-        training, held_out = (weighted[part] for part in inner_folds(labels.subset(weighted), 5, rng)[0])
-        targets = to_tensor(labels.indicators() * labels.weights[:, np.newaxis], self.device)
+        training, held_out = (
+            weighted[part] for part in inner_folds(labels.strata[weighted], labels.subjects[weighted], 5, rng)[0]
+        )
+        targets = to_tensor(labels.values * labels.weights[:, np.newaxis], self.device)
         module = initialize(self._build, generator, self.device)
         mean = batches[training][0].abs().mean(dim=0).cpu().numpy()
         module.probabilities = to_tensor(strongest_edges(mean, self.density).clip(0, 1), self.device)

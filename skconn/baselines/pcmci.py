@@ -8,12 +8,13 @@ from numbers import Real
 import numpy as np
 from scipy import stats
 
-from skconn._jit import compiled
-from skconn._params import NON_NEGATIVE, POSITIVE_COUNT, Interval
+from skconn._utils.jit import compiled
+from skconn._utils.params import NON_NEGATIVE, POSITIVE_COUNT, Interval
 from skconn.connectivity.base import ConnectivityTransformer
-from skconn.covariance import correlation
-from skconn.scans import Scan, Scans, check_scans
-from skconn.signals import standardize, window_ends
+from skconn.data.checks import check_scans
+from skconn.data.scans import Scan, Scans
+from skconn.numerics.covariance import correlation
+from skconn.numerics.signals import standardize, window_ends
 
 _LEVEL = [Interval(Real, 0, 1, closed="right")]
 _NO_VARIANCE = 1e-10

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skconn._params import POSITIVE_COUNT
+from skconn._utils.params import POSITIVE_COUNT
 from skconn.baselines.base import GraphBaseline, Network
 from skconn.baselines.layers import DENSITY, NodeNorm, normalize, perceptron, strongest_edges, transformer
 from skconn.nn.random import Stochastic

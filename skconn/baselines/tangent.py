@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from skconn._parallel import parallel_map
+from skconn._utils.parallel import parallel_map
 from skconn.connectivity.base import ConnectivityTransformer
-from skconn.covariance import displacement, inverse_root
-from skconn.geometric_tangent import geometric_mean, ledoit_wolf_covariance
-from skconn.scans import Scan
+from skconn.data.scans import Scan
+from skconn.numerics.covariance import displacement, inverse_root
+from skconn.numerics.geometric_tangent import geometric_mean, ledoit_wolf_covariance
 
 
 class GeometricTangent(ConnectivityTransformer):

@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.model_selection import LeaveOneGroupOut, StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from skconn.scans import Scan, subject_groups
+from skconn.data.scans import Scan
+from skconn.data.subjects import subjects_of
 
 MIN_SUBJECTS_A_CLASS = 3
 
@@ -27,11 +28,11 @@ class Split(NamedTuple):
 
 def find_subjects(scans: Sequence[Scan], groups: ArrayLike | None) -> np.ndarray:
     """Return an integer a scan, equal for scans that must stay together."""
-    named = subject_groups(scans)
+    named = subjects_of(scans)
     if groups is None:
-        return np.arange(len(scans)) if named is None else named
+        return named
     codes = pd.factorize(_one_a_scan(groups, len(scans), "group"))[0]
-    if named is not None and pd.Series(codes).groupby(named).nunique().max() > 1:
+    if pd.Series(codes).groupby(named).nunique().max() > 1:
         raise ValueError("groups divides the scans of one subject. Omit it; to hold out sites, use leave_out.")
     return codes
 

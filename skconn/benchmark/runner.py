@@ -14,13 +14,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, column_or_1d
 
 from skconn import benchmark
-from skconn._parallel import parallel_map
-from skconn._params import POSITIVE_COUNT, HasMethods, Interval, shared, validate_params
+from skconn._utils.parallel import parallel_map
+from skconn._utils.params import POSITIVE_COUNT, HasMethods, Interval, shared, validate_params
 from skconn.benchmark.folds import Split, find_subjects, make_splits, with_shares
 from skconn.benchmark.scoring import METRICS, TIMES, Cohort, positive_class
 from skconn.benchmark.store import FoldStore
-from skconn.labels import check_labels
-from skconn.scans import Scans, check_scans
+from skconn.data.checks import check_scans
+from skconn.data.scans import Scans
+from skconn.data.targets import check_labels
 
 _COLUMNS = ["model", "train_share", "repeat", "fold", "n_train", "n_test", *METRICS, *TIMES, "positive", "error"]
 
@@ -107,7 +108,7 @@ def run_benchmark(
         raise ValueError(f"train_shares must be above 0 and at most 1, such as [0.03, 0.1, 1]; got {shares}.")
     estimators = _by_name(models, random_state, device)
     checked = check_scans(scans)
-    classes = check_labels(labels, len(checked), sample_weight=None, class_weight=None, groups=None).classes
+    classes = check_labels(labels, len(checked)).classes
     y, subjects = column_or_1d(labels), find_subjects(checked, groups)
     cohort = Cohort(scans, y, subjects, positive_class(classes, positive))
 

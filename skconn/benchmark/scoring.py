@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score, recall_score, roc_auc_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from skconn.scans import DeadRegionWarning, as_scans
+from skconn.data.scans import DeadRegionWarning, as_scans
 
 METRICS = ["auroc", "accuracy", "balanced_accuracy", "sensitivity", "specificity"]
 TIMES = ["fit_time", "predict_time"]

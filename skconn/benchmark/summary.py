@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from skconn._params import FRACTION, StrOptions, validate_params
+from skconn._utils.params import FRACTION, StrOptions, validate_params
 from skconn.benchmark.scoring import METRICS, TIMES
 
 _ROW = ["model", "train_share"]

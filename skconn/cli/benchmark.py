@@ -12,7 +12,7 @@ from joblib import parallel_config
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Bunch
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
 from skconn.benchmark import compare_models, make_model, run_benchmark, summarize
 from skconn.cli.common import check_outputs, read_cohort
 from skconn.datasets import make_cohort

@@ -14,10 +14,10 @@ import pandas as pd
 from sklearn.utils import gen_batches
 
 import skconn
-from skconn._parallel import progress
+from skconn._utils.parallel import progress
 from skconn.cli.common import configure, read_cohort
+from skconn.data.scans import DeadRegionWarning, Scan, region_labels
 from skconn.io.writing import atomic_write, check_output, write_table
-from skconn.scans import DeadRegionWarning, Scan, region_labels
 
 _ENTITY = re.compile(r"(?<![^_])(ses|task|acq|ce|rec|dir|run|echo|space|atlas|seg|feature|desc)-([a-zA-Z0-9]+)")
 _SCANS_A_BATCH = 32

@@ -12,17 +12,18 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from skconn._parallel import parallel_map
-from skconn._params import COUNT, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, HasMethods, StrOptions, shared
+from skconn._utils.parallel import parallel_map
+from skconn._utils.params import COUNT, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, HasMethods, StrOptions, shared
 from skconn.connectivity.affinity_prior import AlignedPrior
 from skconn.connectivity.base import ConnectivityTransformer
+from skconn.data.scans import Scan, Scans
+from skconn.data.subjects import first_scans, subjects_of
 from skconn.nn.affinity_base import AffinityNetwork, Regions, pretrain
 from skconn.nn.affinity_paper import PaperAffinityNetwork
 from skconn.nn.affinity_pooled import PooledAffinityNetwork
 from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, restore, to_tensor, weights_of
-from skconn.scans import Scan, Scans, subject_groups
-from skconn.signals import live_regions, standardize
-from skconn.whitening import fit_whitener, whiten
+from skconn.numerics.signals import live_regions, standardize
+from skconn.numerics.whitening import fit_whitener, whiten
 
 NETWORKS: dict[str, type[AffinityNetwork]] = {"pooled": PooledAffinityNetwork, "paper": PaperAffinityNetwork}
 # Summaries over all pairs of regions settle within this many scans.
@@ -302,9 +303,8 @@ def _sample(scans: list[Scan]) -> list[Scan]:
 
 def _hold_out(scans: list[Scan], generator: torch.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices of the training scans, and of one scan each of up to a fifth of the subjects."""
-    groups = subject_groups(scans)
-    subjects = np.arange(len(scans)) if groups is None else groups
-    first_scans = np.unique(subjects, return_index=True)[1]
-    n_subjects = len(first_scans)
+    subjects = subjects_of(scans)
+    firsts = first_scans(subjects)
+    n_subjects = len(firsts)
     held_out = torch.randperm(n_subjects, generator=generator)[: min(N_SAMPLED, -(-(n_subjects - 1) // 5))].numpy()
-    return np.flatnonzero(~np.isin(subjects, held_out)), first_scans[held_out]
+    return np.flatnonzero(~np.isin(subjects, held_out)), firsts[held_out]

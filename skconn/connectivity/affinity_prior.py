@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skconn.scans import Scan
+from skconn.data.scans import Scan
 
 
 class AlignedPrior:

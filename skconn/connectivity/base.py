@@ -9,10 +9,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skconn._parallel import one_blas_thread, parallel_map
-from skconn._params import TakesStacksMixin, shared
-from skconn.graphs import with_groups
-from skconn.scans import Scan, Scans, check_scans, region_labels, subject_groups
+from skconn._utils.parallel import one_blas_thread, parallel_map
+from skconn._utils.params import TakesStacksMixin, shared
+from skconn.data.checks import check_scans
+from skconn.data.graphs import Graphs
+from skconn.data.scans import Scan, Scans, region_labels
+from skconn.numerics.signals import live_regions
 
 
 class ConnectivityTransformer(TakesStacksMixin, TransformerMixin, BaseEstimator, ABC):
@@ -23,6 +25,7 @@ class ConnectivityTransformer(TakesStacksMixin, TransformerMixin, BaseEstimator,
     """
 
     _parameter_constraints: dict = shared("output", "n_jobs", "verbose")
+    _channels: Any = None
     output: str
     n_jobs: int | None
     verbose: int
@@ -89,10 +92,19 @@ class ConnectivityTransformer(TakesStacksMixin, TransformerMixin, BaseEstimator,
         results = parallel_map(self._connect, scans, n_jobs=self.n_jobs, verbose=self.verbose, description="Graphs")
         return self._stack(results, scans)
 
-    def _stack(self, results: Iterable[np.ndarray], scans: list[Scan]) -> np.ndarray:
+    def _stack(self, results: Iterable[np.ndarray], scans: list[Scan]) -> Any:
         """Write results straight into one array. Graphs are float32, as the networks that take them are."""
         for index, result in enumerate(results):
             if index == 0:
                 stack = np.empty((len(scans), *result.shape), np.float32 if self.output == "graph" else np.float64)
             stack[index] = result
-        return stack if self.output == "vector" else with_groups(stack, subject_groups(scans))
+        return (
+            stack
+            if self.output == "vector"
+            else Graphs.from_array(
+                stack,
+                [scan.record for scan in scans],
+                np.array([live_regions(scan.signals) for scan in scans]),
+                self._channels if self.output == "graph" else ["edges"],
+            )
+        )

@@ -11,12 +11,13 @@ from sklearn.utils import Tags, gen_batches, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skconn._parallel import one_blas_thread
-from skconn._params import HasMethods
+from skconn._utils.parallel import one_blas_thread
+from skconn._utils.params import HasMethods
 from skconn.connectivity.base import ConnectivityTransformer
-from skconn.covariates import as_categories, as_names, as_numbers, covariate_table, is_categorical
-from skconn.graphs import with_groups
-from skconn.scans import Scan, Scans, as_scans, subject_groups
+from skconn.data.covariates import as_categories, as_names, as_numbers, covariate_table, is_categorical
+from skconn.data.graphs import Graphs
+from skconn.data.scans import Scan, Scans, as_scans
+from skconn.data.subjects import subjects_of
 
 _NAMES = [str, list, tuple, None]
 _SCANS_A_BATCH = 64
@@ -74,8 +75,7 @@ class CovariateEncoder(TransformerMixin, BaseEstimator):
         table = covariate_table(scans, self.covariates)
         if table.columns.empty:
             raise ValueError('The scans carry no covariates. Pass each as Scan(signals, covariates={"site": ...}).')
-        subjects = subject_groups(scans)
-        subjects = np.arange(len(scans)) if subjects is None else subjects
+        subjects = subjects_of(scans)
 
         self.covariates_ = list(table)
         self.categories_: dict[str, list[str]] = {}
@@ -231,12 +231,12 @@ class ConfoundRemover(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         takes_only_arrays = type(self.connectivity).__module__.startswith("nilearn.")
         return [scan.signals for scan in scans] if takes_only_arrays else scans
 
-    def _remove(self, output: np.ndarray, design: np.ndarray, scans: list[Scan]) -> np.ndarray:
+    def _remove(self, output: np.ndarray, design: np.ndarray, scans: list[Scan]) -> Any:
         cleaned = np.empty_like(output)
         with one_blas_thread():
             for index, row in enumerate(design):
                 cleaned[index] = output[index] - np.tensordot(row, self.coef_, axes=1)
-        return cleaned if cleaned.ndim == 2 else with_groups(cleaned, subject_groups(scans))
+        return cleaned if cleaned.ndim == 2 else Graphs.from_array(cleaned, [scan.record for scan in scans])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from skconn._parallel import parallel_map
-from skconn._params import StrOptions
+from skconn._utils.parallel import parallel_map
+from skconn._utils.params import StrOptions
 from skconn.connectivity.base import ConnectivityTransformer
-from skconn.covariance import correlation, displacement, fit_tangent, inverse_root, partial_correlation, tangent
-from skconn.geometric_tangent import geometric_mean, ledoit_wolf_covariance
-from skconn.scans import Scan
-from skconn.signals import live_regions
+from skconn.data.scans import Scan
+from skconn.numerics.covariance import (
+    correlation,
+    displacement,
+    fit_tangent,
+    inverse_root,
+    partial_correlation,
+    tangent,
+)
+from skconn.numerics.geometric_tangent import geometric_mean, ledoit_wolf_covariance
+from skconn.numerics.signals import live_regions
 
 
 class FunctionalConnectivity(ConnectivityTransformer):

@@ -13,17 +13,19 @@ from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_memory
 
-from skconn._parallel import parallel_map
-from skconn._params import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions, shared, validate_params
+from skconn._utils.parallel import parallel_map
+from skconn._utils.params import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions, shared, validate_params
 from skconn.connectivity.base import ConnectivityTransformer
-from skconn.covariance import correlation, fit_tangent, tangent
-from skconn.scans import Scan, Scans, check_scans, region_labels, subject_groups
-from skconn.svar.evidence import cohort_evidence, deal
-from skconn.svar.families import Families, complete_parents, dag_of, family_moments, solve_families
-from skconn.svar.moments import Moments, scan_moments
-from skconn.svar.search import Structure
-from skconn.svar.solver import MAX_COLUMNS, Settings, find_structures, solve_separately
-from skconn.svar.stability import MIN_RESAMPLES, random_halves, stability_table
+from skconn.data.checks import check_scans
+from skconn.data.scans import Scan, Scans, region_labels
+from skconn.data.subjects import subjects_of
+from skconn.numerics.covariance import correlation, fit_tangent, tangent
+from skconn.numerics.svar.evidence import cohort_evidence, deal
+from skconn.numerics.svar.families import Families, complete_parents, dag_of, family_moments, solve_families
+from skconn.numerics.svar.moments import Moments, scan_moments
+from skconn.numerics.svar.search import Structure
+from skconn.numerics.svar.solver import MAX_COLUMNS, Settings, find_structures, solve_separately
+from skconn.numerics.svar.stability import MIN_RESAMPLES, random_halves, stability_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,6 +112,7 @@ class SVARDagConnectivity(ConnectivityTransformer):
         "node_features": [StrOptions({"tangent", "correlation"})],
     }
 
+    _channels = ("edges", "lags", "nodes")
     dag_: Any
     parents_: Any
     converged_: Any
@@ -193,9 +196,9 @@ class SVARDagConnectivity(ConnectivityTransformer):
         """
         check_is_fitted(self)
         scans = self._check_scans(X, reset=False)
-        subjects = subject_groups(scans)
+        subjects = subjects_of(scans)
         rng = check_random_state(self.random_state)
-        halves = random_halves(np.arange(len(scans)) if subjects is None else subjects, n_resamples, rng)
+        halves = random_halves(subjects, n_resamples, rng)
         cohorts = [[scans[index] for index in half] for half in halves]
         structures = parallel_map(
             self._find_structure, cohorts, n_jobs=self.n_jobs, verbose=self.verbose, description="Resamples"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skconn._extras import needs_extra
-from skconn._params import POSITIVE_COUNT, StrOptions, shared, validate_params
-from skconn.scans import Scan
+from skconn._utils.extras import needs_extra
+from skconn._utils.params import POSITIVE_COUNT, StrOptions, shared, validate_params
+from skconn.data.scans import Scan
 
 AUTISM = 1
 SEXES = {1: "male", 2: "female"}

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.fft import next_fast_len
 from sklearn.utils import Bunch, check_random_state
 
-from skconn._params import COUNT, NON_NEGATIVE, POSITIVE_COUNT, Interval, StrOptions, shared, validate_params
+from skconn._utils.params import COUNT, NON_NEGATIVE, POSITIVE_COUNT, Interval, StrOptions, shared, validate_params
+from skconn.data.scans import MAX_REGIONS, Scan
 from skconn.datasets.bold import TR, Scanner
 from skconn.datasets.process import Edges, draw_process
-from skconn.scans import MAX_REGIONS, Scan
 
 SUBJECT_SD = 0.08
 SITE_SD = 0.05

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from skconn.inspection.edges import as_stack, contrasted_classes, list_edges, positions_of
+from skconn.data.graphs import as_stack
+from skconn.inspection.edges import contrasted_classes, list_edges, positions_of
 from skconn.inspection.models import connectivity_index, transform_through
 
 _SCANS_A_BATCH = 8

@@ -8,10 +8,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, gen_batches
 
-from skconn._params import POSITIVE_COUNT, StrOptions, shared, validate_params
-from skconn.covariates import as_categories, as_numbers, covariate_table, is_categorical, is_site
+from skconn._utils.params import POSITIVE_COUNT, StrOptions, shared, validate_params
+from skconn.data.covariates import as_categories, as_numbers, covariate_table, is_categorical, is_site
+from skconn.data.graphs import as_stack
+from skconn.data.scans import Scan, Scans, as_scans
+from skconn.data.subjects import subjects_of
 from skconn.inspection.design import Design, averager, carried_groups, make_design, sites_among
-from skconn.inspection.edges import as_stack, contrasted_classes, edge_table, list_edges, positions_of
+from skconn.inspection.edges import contrasted_classes, edge_table, list_edges, positions_of
 from skconn.inspection.permutation import (
     EDGES_A_BATCH,
     Effects,
@@ -20,7 +23,6 @@ from skconn.inspection.permutation import (
     permutation_p_values,
     unit_columns,
 )
-from skconn.scans import Scan, Scans, as_scans, subject_groups
 
 _ROUNDING = 2 * np.finfo(np.float32).eps
 
@@ -103,7 +105,7 @@ def compare_groups(
     cohort = None if scans is None else as_scans(scans)
     table = _covariates(covariates, cohort, len(stack))
     if groups is None and cohort:
-        groups = subject_groups(cohort)
+        groups = subjects_of(cohort)
     if sites is None and cohort:
         sites = sites_among(covariate_table(cohort))
     design = make_design(

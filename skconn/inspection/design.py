@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.model_selection import StratifiedGroupKFold
 
-from skconn._params import HasMethods, Interval
-from skconn.covariates import as_categories, covariate_table, is_site
-from skconn.graphs import GroupedGraphs
-from skconn.labels import Labels, check_labels
-from skconn.scans import Scan, as_scans, subject_groups
+from skconn._utils.params import HasMethods, Interval
+from skconn.data.covariates import as_categories, covariate_table, is_site
+from skconn.data.graphs import records_of
+from skconn.data.subjects import subjects_of
+from skconn.data.targets import check_labels
 
 CV = [Interval(Integral, 2, None, closed="left"), HasMethods(["split"])]
 
@@ -43,10 +43,10 @@ class Design:
 
 def make_design(y: ArrayLike, n_scans: int, groups: ArrayLike | None, sites: ArrayLike | None) -> Design:
     """Check labels, subjects and sites, and decide what is shuffled within what."""
-    labels = subject_labels(y, n_scans, groups)
+    labels = check_labels(y, n_scans, groups=groups)
     if sites is not None and np.size(sites) != n_scans:
         raise ValueError(f"Got {n_scans} scans and {np.size(sites)} sites. Give one site a scan.")
-    scans = pd.DataFrame({"target": labels.targets, "subject": labels.groups, "site": 0})
+    scans = pd.DataFrame({"target": labels.codes, "subject": labels.subjects, "site": 0})
     if sites is not None:
         scans["site"] = pd.factorize(as_categories(pd.Series(sites)))[0]
 
@@ -77,25 +77,9 @@ def _check_comparable(design: Design, n_subjects: pd.Series) -> None:
         raise ValueError("No site has two labels, so the groups cannot be told from the sites. Add a site with both.")
 
 
-def subject_labels(y: ArrayLike, n_scans: int, groups: ArrayLike | None) -> Labels:
-    """Check and encode labels and subjects. A scan whose subject is missing is a subject of its own."""
-    if groups is not None:
-        codes = pd.factorize(np.asarray(groups, dtype=object))[0]
-        groups = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
-    return check_labels(y, n_scans, sample_weight=None, class_weight=None, groups=groups)
-
-
-def carried_scans(X: Any) -> list[Scan] | None:
-    """Return the scans if `X` holds `Scan` objects, which may name subjects and sites; else None."""
-    is_list = isinstance(X, list | tuple | pd.Series) or (isinstance(X, np.ndarray) and X.dtype == object)
-    return as_scans(X) if is_list and any(isinstance(item, Scan) for item in X) else None
-
-
 def carried_groups(X: Any) -> np.ndarray | None:
-    """Return the subjects that scans or a stack of graphs carry, if any."""
-    if isinstance(X, GroupedGraphs):
-        return X.groups
-    return subject_groups(scans) if (scans := carried_scans(X)) else None
+    """Return the subjects that scans or graphs carry, if any."""
+    return subjects_of(records) if (records := records_of(X)) else None
 
 
 def sites_among(covariates: pd.DataFrame) -> np.ndarray | None:
@@ -108,7 +92,7 @@ def sites_among(covariates: pd.DataFrame) -> np.ndarray | None:
 
 def carried_sites(X: Any) -> np.ndarray | None:
     """Return the sites that scans carry, if any."""
-    return sites_among(covariate_table(scans)) if (scans := carried_scans(X)) else None
+    return sites_among(covariate_table(scans)) if (scans := records_of(X)) else None
 
 
 def subject_folds(cv: Any, X: Any, y: np.ndarray, subjects: np.ndarray, seed: int) -> list:

@@ -5,15 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-
-from skconn.graphs import check_graphs
-
-
-def as_stack(graphs: ArrayLike) -> np.ndarray:
-    """Return checked graphs, as float32 of shape (n_scans, n_channels, n_regions, n_regions)."""
-    return np.asarray(check_graphs(graphs, BaseEstimator(), reset=True))
 
 
 def is_symmetric(matrices: Iterable[np.ndarray]) -> bool:

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, check_random_state
 
-from skconn._parallel import parallel_map
-from skconn._params import HasMethods, shared, validate_params
-from skconn.graphs import GroupedGraphs, with_groups
+from skconn._utils.parallel import parallel_map
+from skconn._utils.params import HasMethods, shared, validate_params
+from skconn.data.scans import region_labels
+from skconn.data.targets import check_labels
 from skconn.inspection.attribution import attribute_edges
-from skconn.inspection.design import CV, carried_groups, subject_folds, subject_labels
+from skconn.inspection.design import CV, carried_groups, subject_folds
 from skconn.inspection.edges import contrasted_classes, edge_table
 from skconn.inspection.models import connectivity_index, fitted_steps
-from skconn.scans import region_labels
 
 _EDGE = ["source", "target", "channel", "group"]
 _POSITION = ["directed", "source_index", "target_index"]
@@ -82,23 +82,18 @@ def edge_importance(
        source  target  stability
     0       1       4        1.0
     """
-    labels = subject_labels(y, len(X), carried_groups(X) if groups is None else groups)
-    y = labels.classes[labels.targets]
-    folds = subject_folds(cv, X, y, labels.groups, check_random_state(random_state).randint(2**31 - 1))
+    labels = check_labels(y, len(X), groups=carried_groups(X) if groups is None else groups)
+    y = labels.classes[labels.codes]
+    folds = subject_folds(cv, X, y, labels.subjects, check_random_state(random_state).randint(2**31 - 1))
 
     def explain(fold: tuple[np.ndarray, np.ndarray]) -> pd.DataFrame:
         train, test = fold
-        steps = fitted_steps(model if prefit else clone(model).fit(_take(X, train, labels.groups), y[train]))
-        edges, importance, slope = attribute_edges(steps, _take(X, test, labels.groups), y[test])
+        steps = fitted_steps(model if prefit else clone(model).fit(_safe_indexing(X, train), y[train]))
+        edges, importance, slope = attribute_edges(steps, _safe_indexing(X, test), y[test])
         classes, regions = steps[-1].classes_, region_labels(steps[connectivity_index(steps) or 0])
         return edge_table(edges, regions, classes[contrasted_classes(len(classes))], importance=importance, slope=slope)
 
     return _over_folds(list(parallel_map(explain, folds, n_jobs=n_jobs, verbose=verbose, description="Folds")))
-
-
-def _take(X: Any, indices: np.ndarray, subjects: np.ndarray) -> Any:
-    taken = _safe_indexing(X, indices)
-    return with_groups(taken, subjects[indices]) if isinstance(X, GroupedGraphs) else taken
 
 
 def _over_folds(tables: list[pd.DataFrame]) -> pd.DataFrame:

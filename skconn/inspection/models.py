@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skconn.connectivity.base import ConnectivityTransformer
 from skconn.connectivity.confounds import ConfoundRemover
-from skconn.scans import Scans
+from skconn.data.scans import Scans
 
 
 def unshaped_graphs(model: Any, scans: Scans) -> np.ndarray:

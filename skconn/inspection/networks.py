@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
 
 OTHER = "Other"
 YEO7 = ("Visual", "Somatomotor", "Dorsal attention", "Ventral attention", "Limbic", "Frontoparietal", "Default")

@@ -15,7 +15,7 @@ from scipy.linalg import orth
 from scipy.stats import false_discovery_control
 from sklearn.utils import gen_batches
 
-from skconn._parallel import progress
+from skconn._utils.parallel import progress
 from skconn.inspection.design import averager
 
 EDGES_A_BATCH = 512

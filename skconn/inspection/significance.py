@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import cross_val_score
 from sklearn.utils import check_random_state
 
-from skconn._parallel import parallel_map
-from skconn._params import POSITIVE_COUNT, HasMethods, shared, validate_params
+from skconn._utils.parallel import parallel_map
+from skconn._utils.params import POSITIVE_COUNT, HasMethods, shared, validate_params
 from skconn.inspection.design import CV, carried_groups, carried_sites, make_design, subject_folds
 
 

@@ -3,7 +3,7 @@ from .cohort import load_cohort as load_cohort
 from .reading import read_scan as read_scan
 from .runs import join_runs as join_runs
 from .runs import restore_censored_frames as restore_censored_frames
-from .sharing import load_model as load_model
-from .sharing import save_model as save_model
+from .saved.archive import load_model as load_model
+from .saved.archive import save_model as save_model
 from .writing import atomic_write as atomic_write
 from .writing import write_table as write_table

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
+from skconn.data.scans import Scan
 from skconn.io.files import check_size
-from skconn.scans import Scan
 
 _CONN_NUISANCE = re.compile(
     r"(gr[ae]y matter|white matter|csf|realignment|scrubbing|effect of .*|qc_.*)", re.IGNORECASE

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from skconn._parallel import progress
+from skconn._utils.parallel import progress
 from skconn.io.consistency import check_frames_are_rows, check_same_regions
 from skconn.io.files import name_key
 from skconn.io.names import check_one_atlas, find_scan_files, match_ids, repeated_names, subject_names

@@ -3,14 +3,8 @@
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-from sklearn.preprocessing import normalize
-
-from skconn.scans import MIN_FRAMES, Scan
-from skconn.signals import live_regions
-
-_SMOOTHNESS_MARGIN = 0.2
-_N_SAMPLED = 8
+from skconn.data.scans import Scan
+from skconn.numerics.signals import looks_transposed
 
 
 def check_same_regions(scans: dict[Path, Scan], transposed: bool) -> None:
@@ -34,9 +28,7 @@ def check_same_regions(scans: dict[Path, Scan], transposed: bool) -> None:
 
 def check_frames_are_rows(scans: dict[Path, Scan], transposed: bool) -> None:
     """Refuse a cohort that is much smoother along its rows than down its columns, as BOLD is over time."""
-    sampled = [scan for scan in scans.values() if min(scan.shape) >= MIN_FRAMES and not _has_worded_names(scan)]
-    gaps = [_smoothness_gap(scan.signals) for scan in sampled[:: max(len(sampled) // _N_SAMPLED, 1)]]
-    if gaps and np.median(gaps) > _SMOOTHNESS_MARGIN:
+    if looks_transposed([scan.signals for scan in scans.values() if not _has_worded_names(scan)]):
         raise ValueError(
             f"The signals, as in {next(iter(scans))}, are smoother from region to region than from frame to frame, so "
             f"the files look {_other_way_round(transposed)}. If they are not, pass check_orientation=False."
@@ -52,19 +44,3 @@ def _other_way_round(transposed: bool) -> str:
 def _has_worded_names(scan: Scan) -> bool:
     """Numbers, or R's V1, V2, ..., could as well name frames."""
     return len({name.rstrip("0123456789") for name in scan.region_names or ()}) > 1
-
-
-def _smoothness_gap(signals: np.ndarray) -> float:
-    """Compare columns with rows in smoothness, without the regions' levels and the global signal."""
-    values = signals[np.ix_(live_regions(signals.T), live_regions(signals))].astype(float)
-    if min(values.shape) < MIN_FRAMES or not np.isfinite(values).all():
-        return 0.0
-    values -= values.mean(axis=0)
-    values -= values.mean(axis=1, keepdims=True)
-    return _smoothness(values.T) - _smoothness(values)
-
-
-def _smoothness(rows: np.ndarray) -> float:
-    """Return a low quantile of neighbours' correlations: nearly all frames are like the next, but only some regions."""
-    unit = normalize(rows)
-    return max(np.quantile(np.vecdot(unit[1:], unit[:-1]), 0.2), 0)

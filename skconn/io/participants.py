@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
 from skconn.io.files import MISSING, check_size, is_number, name_key, naming, read_lines, to_number
 from skconn.io.names import id_key
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from skconn.data.scans import Scan
 from skconn.io.binary import read_cifti, read_mat, read_npy
 from skconn.io.files import check_size, naming
 from skconn.io.text import read_text_scan
-from skconn.scans import Scan
 
 # Where a tool writes a scan in two formats, the cohort loader takes the one that comes first here.
 SUFFIXES = (".tsv", ".mat", ".npy", ".ptseries.nii", ".1d", ".csv", ".txt", "")

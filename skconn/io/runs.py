@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skconn.scans import Scan, Scans, as_scans, check_scans
-from skconn.signals import live_regions, standardize
+from skconn.data.checks import check_scans
+from skconn.data.scans import Scan, Scans, as_scans
+from skconn.numerics.signals import live_regions, standardize
 
 
 def restore_censored_frames(scan: Scan | ArrayLike, sample_mask: ArrayLike | None, n_frames: int | None = None) -> Scan:

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from skconn.data.scans import Scan
 from skconn.io.files import is_number, is_text, name_key, read_lines, to_number
 from skconn.io.text_layout import MIN_RISING, Rows, find_layout
-from skconn.scans import Scan
 
 _INDEX_NAME = re.compile(
     r"index|unnamed: \d+|frames?|volumes?|time ?(points?|[(_]s\w*\)?)?|file|sub-brick|(subject|participant)(_id)?",

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
 
 if TYPE_CHECKING:
     import pandas as pd

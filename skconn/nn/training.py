@@ -10,7 +10,7 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback
 from torch import Tensor, nn
 
-from skconn._parallel import progress
+from skconn._utils.parallel import progress
 from skconn.nn.random import Stochastic
 from skconn.nn.runtime import one_torch_thread
 

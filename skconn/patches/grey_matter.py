@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
 from skconn.patches.images import Image, ImageLike
 
 with needs_extra("images"):

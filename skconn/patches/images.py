@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
 
 with needs_extra("images"):
     import nibabel

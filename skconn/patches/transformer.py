@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skconn._parallel import parallel_map
-from skconn._params import POSITIVE_COUNT, HasMethods, Interval, shared
+from skconn._utils.parallel import parallel_map
+from skconn._utils.params import POSITIVE_COUNT, HasMethods, Interval, shared
+from skconn.data.scans import MAX_REGIONS, Scan
 from skconn.patches.grey_matter import GreyMatter, Volume, load_atlas, load_mask
 from skconn.patches.images import Image, ImageLike, open_runs
-from skconn.scans import MAX_REGIONS, Scan
 
 _OPTIONAL_IMAGE = [str, PathLike, HasMethods(["get_fdata"]), None]
 

@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
 
 with needs_extra("plot"):
     import matplotlib  # noqa: F401

@@ -10,10 +10,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 from numpy.typing import ArrayLike
 
-from skconn._extras import needs_extra
+from skconn._utils.extras import needs_extra
+from skconn.data.targets import check_labels
 from skconn.inspection.edges import is_symmetric
 from skconn.inspection.networks import check_networks
-from skconn.labels import check_labels
 from skconn.plotting.style import COLORS, GREY, as_matrices, as_matrix, axes_or_new, color, dashes, literal, marker
 
 # nilearn's direction, the MNI axes that run right and up, and the letters at the left and right.
@@ -79,12 +79,12 @@ class ConnectomeDisplay:
         `ax` holds an axis a group, in sorted order, and `params` are the class's.
         """
         matrices = as_matrices(graphs, channel)
-        labels = check_labels(y, len(matrices), sample_weight=None, class_weight=None, groups=None)
+        labels = check_labels(y, len(matrices))
         classes = labels.classes.tolist()
         axes = plt.subplots(len(classes), figsize=(9, 5 * len(classes)), layout="constrained")[1] if ax is None else ax
         if len(axes) != len(classes):
             raise ValueError(f"Got {len(axes)} axes for {len(classes)} groups. Give one axis a group.")
-        displays = [cls(matrices[labels.targets == k].mean(axis=0), positions, **params) for k in range(len(classes))]
+        displays = [cls(matrices[labels.codes == k].mean(axis=0), positions, **params) for k in range(len(classes))]
         vmax = max(display._magnitudes().max() for display in displays)
         for display, axis, title in zip(displays, axes, literal(classes), strict=True):
             display.plot(axis, vmax=vmax).ax_.set_title(title)

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from skconn.data.scans import Scan, as_scans
 from skconn.plotting.style import COLORS, axes_or_new, literal
-from skconn.scans import Scan, as_scans
 
 _N_SHOWN = 4
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sklearn.utils import Bunch
 
-from skconn._parallel import progress
+from skconn._utils.parallel import progress
 from skconn.priors.matching import NameMatcher
 from skconn.priors.table import prior_from_pairs, region_index
 

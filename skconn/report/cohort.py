@@ -6,25 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skconn.covariates import as_categories, covariate_table, is_categorical
-from skconn.labels import Labels
-from skconn.scans import Scan
-from skconn.signals import live_regions, standardize
+from skconn.data.covariates import as_categories, covariate_table, is_categorical
+from skconn.data.scans import Scan
+from skconn.data.targets import Targets
+from skconn.numerics.signals import live_regions, standardize
 
 _MAX_CATEGORIES = 25
 
 
-def describe_groups(scans: Sequence[Scan], labels: Labels) -> pd.DataFrame:
+def describe_groups(scans: Sequence[Scan], labels: Targets) -> pd.DataFrame:
     """Return counts, lengths and covariates in rows, with a column for each label."""
     rows = [
-        ("Scans", *np.bincount(labels.targets)),
-        ("Subjects", *pd.Series(labels.groups).groupby(labels.targets).nunique()),
-        ("Frames", *pd.Series([scan.shape[0] for scan in scans]).groupby(labels.targets).agg(_span)),
+        ("Scans", *np.bincount(labels.codes)),
+        ("Subjects", *pd.Series(labels.subjects).groupby(labels.codes).nunique()),
+        ("Frames", *pd.Series([scan.shape[0] for scan in scans]).groupby(labels.codes).agg(_span)),
     ]
     if (trs := pd.Series([scan.tr for scan in scans], dtype=float)).notna().any():
-        rows.append(("TR, seconds", *trs.groupby(labels.targets).agg(_span)))
+        rows.append(("TR, seconds", *trs.groupby(labels.codes).agg(_span)))
     for name, values in covariate_table(scans).items():
-        rows += _describe_covariate(name, values, labels.targets)
+        rows += _describe_covariate(name, values, labels.codes)
     return pd.DataFrame(rows, columns=["", *labels.classes])
 
 

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 
 import skconn
 from skconn.connectivity.confounds import ConfoundRemover
-from skconn.covariates import covariate_table, is_site
+from skconn.data.covariates import covariate_table, is_site
+from skconn.data.scans import Scan
+from skconn.data.targets import Targets
 from skconn.inspection import compare_groups
 from skconn.inspection.edges import both_ways
 from skconn.inspection.models import connectivity_index, fitted_steps, transform_through
-from skconn.labels import Labels
 from skconn.plotting import ConnectomeDisplay, MatrixDisplay
 from skconn.report.figures import embed
-from skconn.scans import Scan
 
 ALPHA = 0.05
 N_PERMUTATIONS = 5000
@@ -26,7 +26,7 @@ N_TOP = 20
 
 
 def describe_edges(
-    scans: Sequence[Scan], labels: Labels, model: Any, networks: ArrayLike | None, verbose: int
+    scans: Sequence[Scan], labels: Targets, model: Any, networks: ArrayLike | None, verbose: int
 ) -> dict[str, Any]:
     """Test label-free graphs of the scans whose covariates are complete; return the top edges and their figures."""
     covariates = covariate_table(scans)
@@ -35,9 +35,9 @@ def describe_edges(
         connectivity, graphs = _label_free_graphs(model, scans)
         table = compare_groups(
             graphs[kept],
-            labels.classes[labels.targets[kept]],
+            labels.classes[labels.codes[kept]],
             scans=[scans[index] for index in kept],
-            groups=labels.groups[kept],
+            groups=labels.subjects[kept],
             n_permutations=N_PERMUTATIONS,
             random_state=0,
             verbose=verbose,
@@ -54,7 +54,7 @@ def describe_edges(
         "covariates": list(covariates),
         "n_incomplete": len(scans) - len(kept),
         "has_sites": any(map(is_site, covariates)),
-        "within_subjects": pd.Series(labels.targets[kept]).groupby(labels.groups[kept]).nunique().max() > 1,
+        "within_subjects": pd.Series(labels.codes[kept]).groupby(labels.subjects[kept]).nunique().max() > 1,
         "alpha": ALPHA,
         "n_permutations": N_PERMUTATIONS,
         "n_tested": np.count_nonzero(table["statistic"]),

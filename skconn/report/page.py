@@ -10,7 +10,10 @@ from jinja2 import Environment, PackageLoader
 from numpy.typing import ArrayLike
 
 from skconn.benchmark import MODEL_NAMES, make_model
-from skconn.inspection.design import subject_labels
+from skconn.data.checks import check_scans
+from skconn.data.scans import DeadRegionWarning, Scans
+from skconn.data.subjects import subjects_of
+from skconn.data.targets import check_labels
 from skconn.inspection.networks import check_networks
 from skconn.io import atomic_write
 from skconn.plotting.history import HistoryDisplay, last_history
@@ -19,7 +22,6 @@ from skconn.report.edges import describe_edges
 from skconn.report.figures import embed
 from skconn.report.methods import describe_model, spell_out, versions
 from skconn.report.scores import cross_validate, describe_scores
-from skconn.scans import DeadRegionWarning, Scans, check_scans, subject_groups
 
 
 def write_report(
@@ -86,9 +88,9 @@ def _sections(
     scans = check_scans(X)
     n_regions = scans[0].shape[1]
     networks = None if networks is None else check_networks(networks, n_regions)
-    labels = subject_labels(y, len(scans), subject_groups(scans) if groups is None else groups)
+    labels = check_labels(y, len(scans), groups=subjects_of(scans) if groups is None else groups)
     history = [] if model is None else last_history(model)
-    quality = inspect_scans(scans, labels.classes[labels.targets])
+    quality = inspect_scans(scans, labels.classes[labels.codes])
     originals = np.flatnonzero(~quality["is_copy"])
     distinct = [scans[index] for index in originals], labels.subset(originals)
 
@@ -99,7 +101,7 @@ def _sections(
     names = [] if results is None else results["model"].unique()
     return {
         "n_scans": len(scans),
-        "n_subjects": labels.groups.max() + 1,
+        "n_subjects": labels.subjects.max() + 1,
         "n_regions": n_regions,
         "cohort": describe_groups(scans, labels),
         "quality": quality,

@@ -7,26 +7,26 @@ import numpy as np
 import pandas as pd
 
 from skconn.benchmark import compare_models, run_benchmark, summarize
-from skconn.covariates import covariate_table
-from skconn.labels import Labels
+from skconn.data.covariates import covariate_table
+from skconn.data.scans import Scan
+from skconn.data.targets import Targets
 from skconn.plotting import BenchmarkDisplay, LearningCurveDisplay
 from skconn.report.figures import embed
-from skconn.scans import Scan
 
 BASELINE = "tangent"
 _N_FOLDS = 5
 
 
-def cross_validate(model: Any, scans: Sequence[Scan], labels: Labels, verbose: int) -> pd.DataFrame | None:
+def cross_validate(model: Any, scans: Sequence[Scan], labels: Targets, verbose: int) -> pd.DataFrame | None:
     """Score clones of a model beside the baseline and the covariates, unless a label has a single subject."""
-    n_folds = min(_N_FOLDS, pd.Series(labels.groups).groupby(labels.targets).nunique().min())
+    n_folds = min(_N_FOLDS, pd.Series(labels.subjects).groupby(labels.codes).nunique().min())
     if n_folds < 2:
         return None
     models = {"this model": model, BASELINE: BASELINE}
     if not covariate_table(scans).columns.empty:
         models["covariates"] = "covariates"
-    y = labels.classes[labels.targets]
-    return run_benchmark(scans, y, models, cv=n_folds, groups=labels.groups, verbose=verbose)
+    y = labels.classes[labels.codes]
+    return run_benchmark(scans, y, models, cv=n_folds, groups=labels.subjects, verbose=verbose)
 
 
 def describe_scores(results: pd.DataFrame) -> dict[str, Any]:

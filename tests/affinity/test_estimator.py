@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 from skconn import AffinityConnectivity, Scan
 from skconn.connectivity import affinity
-from skconn.scans import DeadRegionWarning
+from skconn.data.scans import DeadRegionWarning
 
 both_architectures = pytest.mark.parametrize("architecture", ["pooled", "paper"])
 

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from skconn.whitening import COHORT_SHARE, cohort_correlation, fit_whitener, whiten
+from skconn.numerics.whitening import COHORT_SHARE, cohort_correlation, fit_whitener, whiten
 
 TRUTH = np.kron(np.eye(2), np.full((5, 5), 0.6)) + 0.2 + 0.2 * np.eye(10)
 

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from skconn import Scan, baselines
 from skconn.baselines.base import Baseline
 from skconn.benchmark import MODEL_NAMES, make_model
-from skconn.scans import DeadRegionWarning
+from skconn.data.scans import DeadRegionWarning
 
 BASELINES = MODEL_NAMES[: MODEL_NAMES.index("svar")]
 

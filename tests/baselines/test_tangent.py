@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 from skconn.baselines import GeometricTangent
 from skconn.benchmark import make_model
-from skconn.scans import DeadRegionWarning
+from skconn.data.scans import DeadRegionWarning
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from joblib import parallel_config
 from sklearn.model_selection import cross_val_score
 
 from skconn import FunctionalConnectivity, Scan
-from skconn._parallel import parallel_map
+from skconn._utils.parallel import parallel_map
 from skconn.benchmark import run_benchmark
 from skconn.cli import main
 from tests.benchmark.toys import Stowaway, Witness, entries, linear_model, scores_of, toy_cohort

@@ -23,7 +23,8 @@ from skconn import FunctionalConnectivity, Scan, SVARDagConnectivity
 from skconn.benchmark import run_benchmark
 from skconn.benchmark.folds import site_splits, stratified_splits, with_shares
 from skconn.benchmark.scoring import positive_class
-from skconn.scans import DeadRegionWarning, subject_groups
+from skconn.data.scans import DeadRegionWarning
+from skconn.data.subjects import subjects_of
 from tests.benchmark.toys import linear_model, scores_of, toy_cohort
 
 
@@ -106,7 +107,7 @@ def test_a_subjects_twin_scans_do_not_leak(told_by):
 def test_groups_reach_our_estimators_inner_folds():
     scans, y = toy_cohort()
     seen = []
-    model = linear_model(FunctionTransformer(lambda X: seen.append(subject_groups(X)) or X))
+    model = linear_model(FunctionTransformer(lambda X: seen.append(subjects_of(X)) or X))
     run_benchmark(scans, y, model, groups=np.arange(40) // 2, cv=GroupKFold(2))
     assert [set(np.bincount(groups)) for groups in seen] == [{2}] * 4
 

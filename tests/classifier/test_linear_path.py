@@ -6,17 +6,18 @@ from scipy.optimize import check_grad
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
-from skconn.labels import check_labels, inner_folds
-from skconn.linear import ridge
-from skconn.linear.calibration import fit_blend
-from skconn.linear.evidence import negative_log_evidence
-from skconn.linear.focus import fit_focused
+from skconn.data.subjects import inner_folds
+from skconn.data.targets import check_labels
 from skconn.nn.stack import GraphStack
+from skconn.prediction.linear import ridge
+from skconn.prediction.linear.calibration import fit_blend
+from skconn.prediction.linear.evidence import negative_log_evidence
+from skconn.prediction.linear.focus import fit_focused
 
 
 def labelled(y, sample_weight=None, groups=None):
     labels = check_labels(y, len(y), sample_weight=sample_weight, class_weight=None, groups=groups)
-    return labels, inner_folds(labels, 3, np.random.RandomState(0))
+    return labels, inner_folds(labels.strata, labels.subjects, 3, np.random.RandomState(0))
 
 
 def test_ridge_and_its_held_out_scores_equal_refitting_by_brute_force(monkeypatch):
@@ -30,7 +31,7 @@ def test_ridge_and_its_held_out_scores_equal_refitting_by_brute_force(monkeypatc
     scaled = (graphs * np.array([0.5, 2])[:, None, None]).reshape(18, -1)
 
     def refit(train):
-        return Ridge().fit(scaled[train], 2 * labels.indicators()[train], labels.weights[train]).predict(scaled)
+        return Ridge().fit(scaled[train], 2 * labels.values[train], labels.weights[train]).predict(scaled)
 
     for coef, intercept, train in zip(*path[:2], [*(fold.train for fold in folds), slice(None)], strict=True):
         assert_allclose(np.tensordot(graphs, coef, ([1, 2, 3], [1, 2, 3])) + intercept.numpy(), refit(train), atol=0.01)
@@ -64,7 +65,7 @@ def test_focus_finds_a_planted_edge_and_its_held_out_scores_know_no_own_label():
     assert path.coefs[-1, 1].argmax() == 3 * 20 + 7
 
     test = folds[0].test
-    flipped = labels._replace(targets=np.where(np.isin(np.arange(90), test), 1 - y, y))
+    flipped = labels._replace(values=np.eye(2)[np.where(np.isin(np.arange(90), test), 1 - y, y)])
     assert_allclose(fit_focused(stack, flipped, folds, guide).held_out[test], path.held_out[test])
 
 

@@ -13,8 +13,8 @@ from sklearn.model_selection import cross_val_predict
 
 import skconn
 from skconn import baselines
+from skconn.data.scans import DeadRegionWarning
 from skconn.datasets import make_cohort
-from skconn.scans import DeadRegionWarning
 from tests.common.estimators import CLASSIFIERS, ESTIMATORS, input_for, name_of, output_of, takes_graphs
 
 LABELS = np.array(["control", "patient"] * 6)

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skconn import FunctionalConnectivity, Scan
-from skconn.graphs import with_groups
+from skconn.data.graphs import Graphs
+from skconn.data.scans import Record
 from skconn.inspection import compare_groups
 from skconn.inspection.design import make_design
 
@@ -85,7 +86,8 @@ def test_false_alarms_stay_near_five_percent(trap, correction):
     for _ in range(N_COHORTS):
         graphs, y, options = rng.normal(size=(90, 5, 5)), rng.permutation(90) < 30, {}
         if trap == "subjects":
-            graphs, y = with_groups(graphs + graphs[::3].repeat(3, axis=0), np.arange(90) // 3), np.arange(90) < 45
+            graphs, y = graphs + graphs[::3].repeat(3, axis=0), np.arange(90) < 45
+            graphs = Graphs.from_array(graphs, [Record(subject=scan // 3) for scan in range(90)])
         elif trap in ("site", "covariate"):
             confound = y + rng.normal(size=90) if trap == "covariate" else y ^ (rng.random(90) < 0.2)
             graphs += confound[:, None, None]

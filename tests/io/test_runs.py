@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import zscore
 
 from skconn import Scan
+from skconn.data.scans import DeadRegionWarning
 from skconn.io import join_runs, restore_censored_frames
-from skconn.scans import DeadRegionWarning
 
 RUNS = np.random.default_rng(0).normal(size=(2, 20, 3))
 

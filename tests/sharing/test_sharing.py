@@ -155,7 +155,7 @@ def test_parts_that_keep_training_data_or_code_are_not_saved(reload, tmp_path):
         reload(make_pipeline(vectors(), SVC()).fit(SCANS, LABELS))
     model = vectors().fit(SCANS)
     model.example_ = SCANS[0]
-    with pytest.raises(ValueError, match=r"skconn\.scans\.Scan"):
+    with pytest.raises(ValueError, match=r"skconn\.data\.scans\.Scan"):
         reload(model)
     with pytest.raises(NotFittedError):
         reload(vectors())
@@ -175,7 +175,7 @@ def test_other_parts_load_only_if_trusted(reload, tmp_path):
     [
         (b'"LogisticRegression"', b'"SGDClassifier"'),
         (b'"GeometricTangent"', b'"Scan"'),
-        (b'"skconn.baselines.tangent"', b'"somewhere.else"'),
+        (b'"skconn"', b'"somewhere.else"'),
         (b'"ObjectNode"', b'"ConstructorFromReduceNode"'),
     ],
 )
@@ -186,9 +186,9 @@ def test_a_file_that_names_anything_else_is_refused(saved, tmp_path, old, new):
 
 
 def test_a_newer_or_oversized_file_is_refused(saved, tmp_path, monkeypatch):
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
-        load_model(rewrite(saved, tmp_path / "newer", "skconn.json", lambda _: b'{"format_version": 2}'))
-    monkeypatch.setattr("skconn.io.sharing.MAX_BYTES", saved.stat().st_size)
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
+        load_model(rewrite(saved, tmp_path / "newer", "skconn.json", lambda _: b'{"format_version": 3}'))
+    monkeypatch.setattr("skconn.io.saved.archive.MAX_BYTES", saved.stat().st_size)
     with pytest.raises(ValueError, match="at most"):
         load_model(saved)
 

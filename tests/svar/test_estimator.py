@@ -11,8 +11,8 @@ import pytest
 from numba.core import caching
 
 from skconn import Scan, SVARDagConnectivity
-from skconn._jit import compiled
-from skconn.svar import moments
+from skconn._utils.jit import compiled
+from skconn.numerics.svar import moments
 from tests.svar.processes import random_dag, simulate
 
 structures = pytest.mark.parametrize("structure", ["cohort", "scan"])

@@ -12,7 +12,7 @@ from benchmarks.cohorts import load_cohort
 from skconn import SVARDagConnectivity
 from tests.svar.processes import f1, is_acyclic, random_dag, simulate
 
-pytestmark = pytest.mark.filterwarnings("ignore::skconn.scans.DeadRegionWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::skconn.data.scans.DeadRegionWarning")
 structures = pytest.mark.parametrize("structure", ["cohort", "scan"])
 
 

@@ -7,9 +7,9 @@ from scipy.linalg import expm
 from scipy.signal import butter, sosfiltfilt
 
 from skconn import Scan, SVARDagConnectivity
-from skconn.svar import gradient
-from skconn.svar.acyclic import acyclic_part
-from skconn.svar.objective import dense_objective, family_objective, family_residual_variances
+from skconn.numerics.svar import gradient
+from skconn.numerics.svar.acyclic import acyclic_part
+from skconn.numerics.svar.objective import dense_objective, family_objective, family_residual_variances
 from tests.svar.processes import f1, is_acyclic, random_dag, simulate
 
 
@@ -33,7 +33,7 @@ def test_gradient_equals_finite_differences(rng):
     assert torch.autograd.gradcheck(lambda w: dense_objective(w, covariances, l1, 10), weights)
 
 
-@pytest.mark.filterwarnings("ignore::skconn.scans.DeadRegionWarning")
+@pytest.mark.filterwarnings("ignore::skconn.data.scans.DeadRegionWarning")
 @pytest.mark.parametrize("structure", ["cohort", "scan"])
 def test_solved_weights_minimise_the_family_objective(structure, rng):
     dag = random_dag(8, rng)

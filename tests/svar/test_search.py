@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from skconn.svar.evidence import cohort_evidence, scan_evidence
-from skconn.svar.moments import scan_moments
-from skconn.svar.prices import Prices
-from skconn.svar.search import search_structure
-from skconn.svar.selection import make_workspace, select_all
+from skconn.numerics.svar.evidence import cohort_evidence, scan_evidence
+from skconn.numerics.svar.moments import scan_moments
+from skconn.numerics.svar.prices import Prices
+from skconn.numerics.svar.search import search_structure
+from skconn.numerics.svar.selection import make_workspace, select_all
 from tests.svar.processes import random_dag, simulate
 
 

@@ -1,0 +1,106 @@
+"""Parallel loops with progress bars, and control of the native thread pools under them."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache, partial
+from typing import Any, TypeVar
+
+from joblib import effective_n_jobs, parallel_config
+from joblib.parallel import get_active_backend
+from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
+from tqdm.auto import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@lru_cache(maxsize=1)
+def _blas_pools(n_modules: int) -> ThreadpoolController:
+    """Finding the pools takes milliseconds, so look again only after an import may have loaded another."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SharedBlasLimit:
+    """BLAS limits are process-wide, so the first thread to enter sets them and the last to leave restores them."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit: Any = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit = _blas_pools(len(sys.modules)).limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.restore_original_limits()
+                    _blas_pools(len(sys.modules))  # a first call imports much, and should pay for that itself
+
+
+_BLAS_LIMIT = _SharedBlasLimit()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS at one thread: faster on matrices of this size, and rounding then never depends on the cores."""
+    with _BLAS_LIMIT.held():
+        yield
+
+
+def progress(items: Iterable[Item], description: str, verbose: int, total: int | None = None) -> Iterable[Item]:
+    """Show a progress bar on stderr while `items` are consumed, if `verbose`."""
+    return tqdm(items, desc=description, total=total, leave=False) if verbose else items
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    description: str = "Scans",
+    **options: Any,
+) -> Iterator[Result]:
+    """Yield `function(item)` in order, from threads or from the joblib backend that the caller has configured.
+
+    On Dask, `function` and the data that it holds reach each worker once. `options` go to `joblib.Parallel`.
+    """
+    with one_blas_thread():
+        if len(items) <= 1 or effective_n_jobs(n_jobs) == 1:
+            yield from progress(map(function, items), description, verbose, len(items))
+            return
+        run = Parallel(n_jobs, **{"prefer": "threads", "return_as": "generator", **options})
+        with _sent_ahead(function) as sent:
+            # joblib would scatter an item passed as an argument, and lose it with the worker that it lands on.
+            results = run(delayed(partial(_call_on_one_thread, sent, item))() for item in items)
+            yield from progress(results, description, verbose, len(items))
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item], **options: Any) -> list[Result]:
+    """Return `parallel_map`'s results, always from threads, for work on data too large to send to a process."""
+    with parallel_config(backend="threading"):
+        return list(parallel_map(function, items, **options))
+
+
+def _sent_ahead(function: Callable) -> AbstractContextManager[Callable]:
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None:
+        return nullcontext(function)
+    from skconn._utils.dask import on_every_worker
+
+    return on_every_worker(client, function)
+
+
+def _call_on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
+    with one_blas_thread():
+        return function(item)

@@ -1,1 +1,0 @@
-"""Classifiers of graphs, and the adapter that trains torch modules as scikit-learn estimators."""

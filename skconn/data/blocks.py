@@ -1,0 +1,107 @@
+"""One kind of feature for all scans, stored without the entries that are zero or mirror others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+_VALUES_A_BATCH = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where stored values lie in one scan's matrix over regions, or in its vector."""
+
+    shape: tuple[int, ...]
+    entries: np.ndarray  # flat indices; the others are zero
+    symmetric: bool = False  # each entry stands for its mirror image too
+
+    @classmethod
+    def dense(cls, *shape: int) -> "Layout":
+        return cls(shape, np.arange(prod(shape)))
+
+    @classmethod
+    def where(cls, mask: np.ndarray, symmetric: bool = False) -> "Layout":
+        return cls(mask.shape, np.flatnonzero(np.triu(mask) if symmetric else mask), symmetric)
+
+    @classmethod
+    def triangle(cls, n_regions: int) -> "Layout":
+        return cls.where(np.ones((n_regions, n_regions), bool), symmetric=True)
+
+    @cached_property
+    def regions(self) -> tuple[np.ndarray, ...]:
+        """The entries' rows, and for a matrix their columns."""
+        return np.unravel_index(self.entries, self.shape)
+
+    @cached_property
+    def mirrors(self) -> np.ndarray:
+        """The flat index of each entry's mirror image, or its own where it has none."""
+        return np.ravel_multi_index(self.regions[::-1], self.shape) if self.symmetric else self.entries
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How often each value stands in the matrix."""
+        return np.float32(1) + (self.mirrors != self.entries)
+
+    def pack(self, arrays: np.ndarray) -> np.ndarray:
+        """Return the stored entries of arrays of shape (..., *shape)."""
+        return arrays.reshape(*arrays.shape[: -len(self.shape)], -1).take(self.entries, axis=-1)
+
+    def fold(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return coefficients that give stored values the product that these give the whole arrays."""
+        return (
+            self.pack(coefficients + coefficients.mT) * (self.counts / 2) if self.symmetric else self.pack(coefficients)
+        )
+
+    def unpack(self, values: np.ndarray) -> np.ndarray:
+        """Return arrays of shape (..., *shape)."""
+        padded = np.concatenate([values, np.zeros_like(values, shape=(*values.shape[:-1], 1))], axis=-1)
+        return padded.take(self._sources, axis=-1).reshape(*values.shape[:-1], *self.shape)
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        sources = np.full(prod(self.shape), len(self.entries))
+        sources[self.entries] = sources[self.mirrors] = np.arange(len(self.entries))
+        return sources
+
+    def __getstate__(self) -> dict:
+        """Leave out what is cached, on which a cache's key must not depend."""
+        return {name: getattr(self, name) for name in ("shape", "entries", "symmetric")}
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One kind of feature, such as the DAG's weights, with a row a scan."""
+
+    values: np.ndarray  # (n_scans, n_entries)
+    layout: Layout
+    live: np.ndarray | None = None  # (n_scans, n_regions); the entries of a dead region are missing, and stored as zero
+    share: float = 1.0  # of the targets' variance that it is expected to explain, beside the node features
+
+    def take(self, scans: np.ndarray | slice) -> "Block":
+        return replace(self, values=self.values[scans], live=None if self.live is None else self.live[scans])
+
+    def batches(self) -> Iterator[slice]:
+        """Yield runs of scans whose whole arrays take little memory."""
+        size = max(1, _VALUES_A_BATCH // prod(self.layout.shape))
+        return (slice(start, start + size) for start in range(0, len(self.values), size))
+
+    def missing(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each scan that has dead regions, with the mask of its missing entries."""
+        if self.live is not None:
+            for scan in np.flatnonzero(~self.live.all(axis=1)).tolist():
+                yield scan, ~np.logical_and.reduce([self.live[scan].take(ends) for ends in self.layout.regions])
+
+    def compact(self) -> "Block":
+        """Return a dense matrix block without the entries that are zero in all scans, or that mirror others."""
+        if len(self.layout.shape) != 2 or len(self.layout.entries) < prod(self.layout.shape):
+            return self
+        matrices = self.values.reshape(-1, *self.layout.shape)
+        layout = Layout.where(
+            np.asarray(matrices.any(axis=0)), all(np.array_equal(matrix, matrix.T) for matrix in matrices)
+        )
+        if len(layout.entries) == len(self.layout.entries):
+            return self
+        return replace(self, values=self.values.take(layout.entries, axis=1), layout=layout)

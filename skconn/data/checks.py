@@ -1,0 +1,155 @@
+"""The one check of scans that every estimator runs."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from skconn.data.scans import MAX_REGIONS, MIN_FRAMES, AcquisitionWarning, DeadRegionWarning, Scan, Scans, as_scans
+from skconn.numerics.signals import live_regions, looks_transposed, usable_frames, window_ends
+
+# TRs within this share of each other are one protocol's, as 2.0 and 2.005 are.
+TR_TOLERANCE = 0.05
+# Fewer columns than this are regions, however alike their neighbours.
+_FEWEST_REAL_FRAMES = 60
+
+
+def check_scans(X: Scans, estimator: Any = None, *, reset: bool = True, n_lags: int = 0) -> list[Scan]:
+    """Check a cohort, and return it as `Scan` objects without copying float signals.
+
+    With `reset`, record the regions, atlas and TRs on `estimator`; without, compare the scans with those. Only frames
+    with `n_lags` usable frames before them count as usable.
+    """
+    scans = as_scans(X)
+    if reset:
+        n_regions = scans[0].shape[1]
+        names = next((scan.region_names for scan in scans if scan.region_names), None)
+        atlas = next((scan.atlas for scan in scans if scan.atlas), None)
+    else:
+        n_regions, atlas = estimator.n_features_in_, estimator.atlas_
+        names = tuple(getattr(estimator, "feature_names_in_", ())) or None
+
+    dead, source = {}, f"{scans[0].name or 'scan 0'} has" if reset else "fit saw"
+    for index, scan in enumerate(scans):
+        title = scan.title(index)
+        _check_atlas(title, scan.atlas, atlas, "others have" if reset else source)
+        _check_width(title, scan, n_regions, source)
+        _check_names(title, scan.region_names, names)
+        _check_not_a_matrix(title, scan.signals)
+        live = live_regions(scan.signals)
+        _check_values(title, scan, live, n_lags)
+        if not live.all():
+            dead[index] = np.flatnonzero(~live)
+    if reset:
+        _check_orientation(scans)
+    if dead:
+        _warn_of_dead_regions(scans, dead)
+
+    trs = np.unique([scan.tr for scan in scans if scan.tr])
+    if not reset:
+        _warn_of_other_tr(trs, estimator.trs_)
+    elif estimator is not None:
+        estimator.n_features_in_, estimator.atlas_, estimator.trs_ = n_regions, atlas, trs
+        vars(estimator).pop("feature_names_in_", None)
+        if names:
+            estimator.feature_names_in_ = np.array(names, dtype=object)
+    return scans
+
+
+def _region(scan: Scan, column: int) -> str:
+    return repr(scan.region_names[column]) if scan.region_names else str(column)
+
+
+def _check_atlas(title: str, atlas: str | None, expected: str | None, source: str) -> None:
+    if atlas and expected and atlas.casefold() != expected.casefold():
+        raise ValueError(f"{title} has the atlas {atlas!r}, but {source} {expected!r}. Use one atlas for all scans.")
+
+
+def _check_width(title: str, scan: Scan, n_regions: int, source: str) -> None:
+    n_frames, width = scan.shape
+    transposed = "If it is transposed, pass it as (n_frames, n_regions)."
+    if not 2 <= width <= MAX_REGIONS:
+        raise ValueError(f"{title} has {width} regions; skconn takes 2 to {MAX_REGIONS}. {transposed}")
+    if width != n_regions:
+        mend = transposed if n_frames == n_regions else "Use one atlas, with missing regions as NaN columns."
+        raise ValueError(f"{title} has {width} regions, but {source} {n_regions}. {mend}")
+
+
+def _check_names(title: str, names: Sequence[str] | None, expected: Sequence[str] | None) -> None:
+    if names == expected:
+        return
+    # Without names, regions go by their indices: a frame with those as its shuffled columns is out of order.
+    indices = tuple(map(str, range(len(names or expected or ()))))
+    given, reference = names or indices, expected or indices
+    reordered = sorted(given) == sorted(reference)
+    if given != reference and (reordered or (names and expected)):
+        column = next(i for i, (got, wanted) in enumerate(zip(given, reference, strict=True)) if got != wanted)
+        mend = "Put its columns in the same order as the others'." if reordered else "Use one atlas for all scans."
+        raise ValueError(
+            f"{title} has region {given[column]!r} in column {column}, where {reference[column]!r} is expected. {mend}"
+        )
+
+
+def _check_not_a_matrix(title: str, signals: np.ndarray) -> None:
+    if len(signals) != signals.shape[1] or not live_regions(signals).any():
+        return
+    is_symmetric = np.allclose(signals, signals.T, rtol=1e-3, atol=0, equal_nan=True)
+    if is_symmetric or not signals.diagonal().any():
+        raise ValueError(
+            f"{title} is square and {'symmetric' if is_symmetric else 'zero on its diagonal'}, so it is a connectivity "
+            "matrix and not a time series. Pass the signals behind it, or give the matrices to SignedGCNClassifier, "
+            "SignedGCNRegressor or compare_groups."
+        )
+
+
+def _check_orientation(scans: list[Scan]) -> None:
+    """Scans that describe their regions, or that a reader has checked, are the right way round."""
+    bare = [scan.signals for scan in scans if not (scan.name or scan.region_names) and scan.positions is None]
+    if looks_transposed([signals for signals in bare if signals.shape[1] >= _FEWEST_REAL_FRAMES]):
+        raise ValueError(
+            "The scans are smoother from column to column than from row to row, so they look transposed. Pass each as "
+            "(n_frames, n_regions). If they are so already, name their regions: Scan(signals, region_names=...)."
+        )
+
+
+def _check_values(title: str, scan: Scan, live: np.ndarray, n_lags: int) -> None:
+    signals = scan.signals
+    if not np.isfinite(signals).all():
+        missing = np.isnan(signals) & live
+        invalid = np.isinf(signals) | (missing & (missing.sum(axis=1, keepdims=True) < live.sum()))
+        if invalid.any():
+            frame, column = np.argwhere(invalid)[0]
+            raise ValueError(
+                f"{title} has {'NaN' if missing[frame, column] else 'infinity'} at frame {frame}, region "
+                f"{_region(scan, column)}. Set the whole frame to NaN to censor it, or the whole region to drop it."
+            )
+    n_usable = len(window_ends(usable_frames(signals, live), n_lags))
+    if not live.any():
+        raise ValueError(f"{title} has no usable frames: every region is constant or NaN. Leave it out.")
+    if n_usable < MIN_FRAMES:
+        windows = f" with {n_lags} usable before them" if n_lags else ""
+        raise ValueError(
+            f"{title} has {n_usable} usable frames{windows}; at least {MIN_FRAMES} are needed. "
+            f"Leave it out{', lower n_lags,' if n_lags > 1 else ''} or censor fewer frames."
+        )
+
+
+def _warn_of_dead_regions(scans: list[Scan], dead: dict[int, np.ndarray]) -> None:
+    index, columns = next(iter(dead.items()))
+    warnings.warn(
+        f"{len(dead)} of {len(scans)} scans have dead regions (constant or all NaN), which count as missing. "
+        f"The first is region {_region(scans[index], columns[0])} of {scans[index].name or f'scan {index}'}.",
+        DeadRegionWarning,
+        stacklevel=4,
+    )
+
+
+def _warn_of_other_tr(trs: np.ndarray, fitted: np.ndarray) -> None:
+    if len(fitted) and (others := [tr for tr in trs if not np.isclose(tr, fitted, rtol=TR_TOLERANCE).any()]):
+        warnings.warn(
+            f"Some scans have a TR of {others[0]:g} s, but fit saw {', '.join(f'{tr:g}' for tr in fitted[:10])} s. "
+            "Connectivity, above all at a lag, changes with the TR, so check the model on labelled scans of this TR.",
+            AcquisitionWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,313 @@
+"""The `Graphs` container that transformers return, and the one check of graphs."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.utils import check_array
+
+from skconn.data.blocks import Block, Layout
+from skconn.data.scans import Record, Scan, as_scans
+from skconn.data.subjects import subjects_of
+
+# What all edge channels together are expected to explain, beside the node features.
+EDGE_SHARE = 0.35
+
+
+class Graphs(NDArrayOperatorsMixin):
+    """A cohort's graphs, which remember the scans that they came from.
+
+    They behave as an array of shape (n_scans, n_channels, n_regions, n_regions), or without the channels for
+    ``output="matrix"``. Subjects, covariates and dead regions survive arithmetic, copying, pickling, concatenation, and
+    any index that leaves a stack of square matrices. Other results, and ``np.asarray(graphs)``, are plain arrays.
+
+    Attributes
+    ----------
+    blocks : dict
+        Named features, each with a row a scan. They are stored sparsely until they are used as an array.
+    channels : tuple of str
+        The blocks that make up the array. Others, such as regional amplitudes, serve prediction alone.
+    scans : list of records
+        Each scan's ``subject``, ``tr``, ``covariates``, ``n_frames``, ``n_usable`` and so on, without its signals.
+    follows_frames : bool
+        Whether the values' expectation depends on a scan's usable frames, so that tests must adjust for those.
+
+    See Also
+    --------
+    SVARDagConnectivity, AffinityConnectivity, FunctionalConnectivity : The transformers that return graphs.
+
+    Examples
+    --------
+    >>> from skconn import SVARDagConnectivity
+    >>> from skconn.datasets import make_cohort
+    >>> graphs = SVARDagConnectivity().fit_transform(make_cohort(8, 5, scans_per_subject=2, random_state=0).scans)
+    >>> graphs.shape, graphs.channels
+    ((8, 3, 5, 5), ('edges', 'lags', 'nodes'))
+    >>> graphs[2:, 0].subjects
+    array([0, 0, 1, 1, 2, 2])
+    """
+
+    def __init__(
+        self,
+        blocks: Mapping[str, Block],
+        scans: Sequence[Record],
+        channels: Sequence[str],
+        *,
+        ndim: int = 4,
+        follows_frames: bool = False,
+    ) -> None:
+        self.scans, self.channels, self.ndim, self.follows_frames = list(scans), tuple(channels), ndim, follows_frames
+        self._blocks = dict(blocks)
+        # Once users hold views of the array, they may write to it, so from then on it holds the channels' values.
+        self._array: np.ndarray | None = None
+
+    @classmethod
+    def from_array(
+        cls,
+        array: np.ndarray,
+        scans: Sequence[Record] | None = None,
+        live: np.ndarray | None = None,
+        channels: Sequence[str] | None = None,
+        *,
+        follows_frames: bool = False,
+    ) -> "Graphs":
+        """Wrap a stack without copying it. The last channel holds the node features, and those before it edges."""
+        n_channels = array.shape[1] if array.ndim == 4 else 1
+        shares = channel_shares(channels or [*(f"channel {k}" for k in range(n_channels - 1)), "nodes"])
+        layout = Layout.dense(*array.shape[-2:])
+        blocks = {name: Block(np.empty(0), layout, live, share) for name, share in shares.items()}
+        records = [Record()] * len(array) if scans is None else scans
+        graphs = cls(blocks, records, list(shares), ndim=array.ndim, follows_frames=follows_frames)
+        graphs._array = array
+        return graphs
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        if self._array is None:
+            return self._blocks
+        stack = self._array if self.ndim == 4 else self._array[:, np.newaxis]
+        return self._blocks | {
+            name: replace(self._blocks[name], values=stack[:, k].reshape(len(self), stack.shape[-1] ** 2))
+            for k, name in enumerate(self.channels)
+        }
+
+    @property
+    def subjects(self) -> np.ndarray:
+        """An integer a scan, equal for scans of one subject."""
+        return subjects_of(self.scans)
+
+    @property
+    def live(self) -> np.ndarray:
+        """Of shape (n_scans, n_regions): False for a dead region, whose entries are missing and stored as zeros."""
+        live = self._blocks[self.channels[0]].live
+        return np.ones((len(self), self.shape[-1]), bool) if live is None else live
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the array."""
+        return len(self), *[len(self.channels)] * (self.ndim - 3), *self._blocks[self.channels[0]].layout.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        """That of the array."""
+        return self.blocks[self.channels[0]].values.dtype
+
+    def with_blocks(self, blocks: Mapping[str, Block]) -> "Graphs":
+        """Return graphs of the same scans, with these blocks added or replaced."""
+        return self._derive(self.blocks | dict(blocks), self.scans)
+
+    def select(self, scans: np.ndarray) -> "Graphs":
+        """Return a copy of some scans' graphs, given their indices."""
+        blocks = {name: block.take(scans) for name, block in self.blocks.items()}
+        return self._derive(blocks, [self.scans[scan] for scan in scans])
+
+    def copy(self, order: Any = None) -> "Graphs":
+        """Return graphs that share no values with these."""
+        return self.select(np.arange(len(self)))
+
+    def astype(self, dtype: DTypeLike, copy: bool = True, **options: Any) -> "Graphs":
+        """Return the graphs as another type of number."""
+        blocks = self.blocks.items()
+        return self.with_blocks({name: replace(b, values=b.values.astype(dtype, copy=copy)) for name, b in blocks})
+
+    def __len__(self) -> int:
+        return len(self.scans)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter(np.asarray(self))
+
+    def __repr__(self) -> str:
+        return f"Graphs({np.array2string(np.asarray(self), prefix='Graphs(')}, channels={self.channels})"
+
+    def __copy__(self) -> "Graphs":
+        return self.copy()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        if self._array is None:
+            array = np.empty((len(self), len(self.channels), *self.shape[-2:]), self.dtype)
+            for k, name in enumerate(self.channels):
+                block = self._blocks[name]
+                for batch in block.batches():
+                    array[batch, k] = block.layout.unpack(block.values[batch])
+            self._array, layout = array.reshape(self.shape), Layout.dense(*self.shape[-2:])
+            self._blocks |= {k: replace(self._blocks[k], values=np.empty(0), layout=layout) for k in self.channels}
+        return np.array(self._array, dtype=dtype, copy=copy)
+
+    def __getattr__(self, name: str) -> Any:
+        """Lend the array's methods, and keep the scans wherever each graph stays in its place."""
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'Graphs' object has no attribute {name!r}")
+        if name in ("clip", "round"):
+            return lambda *args, **options: self._alike(getattr(np.asarray(self), name)(*args, **options))
+        return getattr(np.asarray(self), name)
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        np.asarray(self)[_plain(key)] = values
+
+    def __getitem__(self, key: Any) -> Any:
+        key = _plain(key if isinstance(key, tuple) else (key,))
+        if key and isinstance(key[0], list | np.ndarray) and np.ndim(key[0]) == 1 and all(k is ... for k in key[1:]):
+            return self.select(np.arange(len(self))[key[0]])
+        result = np.asarray(self)[key]
+        if result.ndim not in (3, 4) or result.shape[-1] != result.shape[-2] or not result.size:
+            return result
+        # Index each axis's own numbers in the same way, to see where that axis went.
+        grids = np.indices(self.shape, np.int32, sparse=True)
+        scans, *channels, rows, columns = (np.broadcast_to(grid, self.shape)[key] for grid in grids)
+        first = (0,) * (result.ndim - 2)
+        by_scan, regions = scans.reshape(len(result), -1, *result.shape[-2:]), rows[first][:, 0]
+        kept = by_scan[:, 0, 0, 0]
+        if (kept != by_scan[..., 0].T).any() or (kept != by_scan[..., 0, :].T).any():
+            return result
+        if not np.array_equal(regions, columns[first][0]):
+            return result
+        names = [self.channels[k] for k in channels[0][0, ..., 0, 0].ravel()] if channels else self.channels
+        records = [self.scans[scan].of_regions(regions) for scan in kept]
+        is_named = len(set(names)) == (result.shape[1] if result.ndim == 4 else 1) == len(names)
+        graphs = Graphs.from_array(
+            result,
+            records,
+            self.live[kept][:, regions],
+            names if is_named else None,
+            follows_frames=self.follows_frames,
+        )
+        if tuple(names) == self.channels and np.array_equal(regions, np.arange(self.shape[-1])):
+            graphs._blocks |= {k: block.take(kept) for k, block in self._blocks.items() if k not in self.channels}
+            graphs._blocks |= {k: replace(graphs._blocks[k], share=self._blocks[k].share) for k in self.channels}
+        return graphs
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        result = getattr(ufunc, method)(*_plain(inputs), **{name: _plain(value) for name, value in options.items()})
+        if "out" in options:
+            return options["out"][0] if len(options["out"]) == 1 else options["out"]
+        is_mask = getattr(result, "dtype", bool) == np.dtype(bool)
+        return self._alike(result) if method == "__call__" and not is_mask else result
+
+    def __array_function__(self, function: Callable, types: Any, args: tuple, options: dict) -> Any:
+        parts, axis = args[0] if args else None, args[1] if len(args) > 1 else options.get("axis", 0)
+        if function in (np.concatenate, np.vstack) and all(isinstance(part, Graphs) for part in parts or ()):
+            if axis == 0 and len({(part.shape[1:], *part.blocks) for part in parts or ()}) == 1:
+                return _concatenate(list(parts or ()))
+        elif function is np.copy and parts is self:
+            return self.copy()
+        result = function(*_plain(args), **{name: _plain(value) for name, value in options.items()})
+        return self._alike(result) if function in (np.clip, np.round, np.nan_to_num, np.where, np.triu) else result
+
+    def __deepcopy__(self, memo: dict) -> "Graphs":
+        twin = self.copy()
+        twin.scans = deepcopy(self.scans, memo)
+        return twin
+
+    def _alike(self, array: Any) -> Any:
+        """Return new values of the same entries as graphs."""
+        if getattr(array, "shape", None) != self.shape:
+            return array
+        graphs = Graphs.from_array(array, self.scans, self.live, self.channels, follows_frames=self.follows_frames)
+        graphs._blocks = self._blocks | {
+            k: replace(graphs._blocks[k], share=self._blocks[k].share) for k in self.channels
+        }
+        return graphs
+
+    def _derive(self, blocks: Mapping[str, Block], scans: Sequence[Record]) -> "Graphs":
+        return Graphs(blocks, scans, self.channels, ndim=self.ndim, follows_frames=self.follows_frames)
+
+
+def channel_shares(channels: Sequence[str]) -> dict[str, float]:
+    """Return the `Block.share` of edge channels, and last of the node features."""
+    return dict.fromkeys(channels[:-1], EDGE_SHARE / max(len(channels) - 1, 1)) | {channels[-1]: 1.0}
+
+
+def records_of(X: Any) -> list[Record] | None:
+    """Return what graphs or `Scan` objects know about each scan, or None for bare arrays."""
+    if isinstance(X, Graphs):
+        return X.scans
+    is_sequence = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
+    return [scan.record for scan in as_scans(X)] if is_sequence and any(isinstance(x, Scan) for x in X) else None
+
+
+def check_graphs(X: Any, estimator: Any = None, *, reset: bool = True) -> Graphs:
+    """Return graphs, or a plain stack of them, as finite float32 `Graphs`.
+
+    The last channel's rows are the node features, and the channels before it are edges. A 3-D stack has a single
+    channel, which serves as both. With `reset`, record the sizes on `estimator`; without, compare them.
+    """
+    graphs = X.astype(np.float32, copy=False) if isinstance(X, Graphs) else Graphs.from_array(_as_stack(X))
+    for block in graphs.blocks.values():
+        for batch in block.batches():
+            if not (finite := np.isfinite(block.values[batch]).all(axis=1)).all():
+                index = batch.start + finite.argmin()
+                name = graphs.scans[index].name or f"scan {index}"
+                raise ValueError(f"The graph of {name} holds NaN or infinity. Set undefined edges to zero.")
+
+    n_channels, n_regions = len(graphs.channels), graphs.shape[-1]
+    if reset and estimator is not None:
+        estimator.n_channels_in_, estimator.n_features_in_ = n_channels, n_regions
+    elif not reset and (n_channels, n_regions) != (estimator.n_channels_in_, estimator.n_features_in_):
+        raise ValueError(
+            f"These graphs have {n_channels} channels and {n_regions} regions, but fit saw {estimator.n_channels_in_} "
+            f"and {estimator.n_features_in_}. Use the same transformer and atlas as in fit."
+        )
+    return graphs
+
+
+def as_stack(X: Any, estimator: Any = None, *, reset: bool = True) -> np.ndarray:
+    """Return checked graphs as a plain float32 array of shape (n_scans, n_channels, n_regions, n_regions)."""
+    array = np.asarray(check_graphs(X, estimator, reset=reset))
+    return array if array.ndim == 4 else array[:, np.newaxis]
+
+
+def _as_stack(X: Any) -> np.ndarray:
+    expected = "Expected graphs of shape (n_scans, [n_channels,] n_regions, n_regions)"
+    mend = 'To predict from scans, put a connectivity transformer with output="graph" first.'
+    if isinstance(X, list | tuple) and len({np.shape(graph) for graph in X}) > 1:
+        raise ValueError(f"{expected}; got arrays of differing shapes. {mend}")
+    stack = check_array(X, dtype=np.float32, ensure_2d=False, allow_nd=True, ensure_all_finite=False)
+    if stack.ndim not in (3, 4) or stack.shape[-1] != stack.shape[-2]:
+        raise ValueError(f"{expected}; got {stack.shape}. {mend}")
+    return stack
+
+
+def _concatenate(parts: list[Graphs]) -> Graphs:
+    first, blocks = parts[0], {}
+    for name, block in first.blocks.items():
+        pieces = [part.blocks[name] for part in parts]
+        values, layout = [piece.values for piece in pieces], block.layout
+        if not all(np.array_equal(piece.layout.mirrors, layout.mirrors) for piece in pieces):
+            layout = Layout.dense(*layout.shape)
+            values = [layout.pack(piece.layout.unpack(piece.values)) for piece in pieces]
+        lives = [np.ones((len(p.values), layout.shape[0]), bool) if p.live is None else p.live for p in pieces]
+        blocks[name] = Block(np.concatenate(values), layout, np.concatenate(lives), block.share)
+    scans = [record for part in parts for record in part.scans]
+    follows_frames = any(part.follows_frames for part in parts)
+    return Graphs(blocks, scans, first.channels, ndim=first.ndim, follows_frames=follows_frames)
+
+
+def _plain(value: Any) -> Any:
+    """Replace graphs, also inside tuples and lists, by their arrays."""
+    if isinstance(value, Graphs):
+        return np.asarray(value)
+    return type(value)(map(_plain, value)) if type(value) in (tuple, list) else value

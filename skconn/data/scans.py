@@ -1,0 +1,175 @@
+"""The `Scan` container, and the record of a scan that its graph keeps."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from skconn.numerics.signals import live_regions, usable_frames
+
+MAX_REGIONS = 2000
+MIN_FRAMES = 8
+
+
+class DeadRegionWarning(UserWarning):
+    """Some regions are constant or all NaN, and count as missing."""
+
+
+class AcquisitionWarning(UserWarning):
+    """How the scans were acquired may explain a result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """All of a `Scan` but its signals."""
+
+    region_names: Sequence[str] | None = field(default=None, repr=False)
+    positions: np.ndarray | None = field(default=None, repr=False)
+    tr: float | None = None
+    subject: Hashable | None = None
+    covariates: Mapping[str, Any] = field(default_factory=dict)
+    atlas: str | None = None
+    name: str | None = None
+    n_frames: int | None = None
+    n_usable: int | None = None
+    checksum: int | None = field(default=None, repr=False)  # tells a subject's scans apart
+
+    def of_regions(self, regions: np.ndarray) -> "Record":
+        """Return the record of a graph of some regions, given their indices."""
+        names = self.region_names and tuple(np.array(self.region_names, object)[regions])
+        return replace(self, region_names=names, positions=None if self.positions is None else self.positions[regions])
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """One scan's region signals, with what belongs to that scan alone.
+
+    Parameters
+    ----------
+    signals : array-like or DataFrame of shape (n_frames, n_regions)
+        An all-NaN row is a censored frame. A constant or all-NaN column is a dead region.
+    region_names : sequence of str, optional
+        By default, a DataFrame's column names.
+    positions : array-like of shape (n_regions, 3), optional
+        Region centres in MNI millimetres.
+    tr : float, optional
+        Seconds between frames.
+    subject : hashable, optional
+        Scans of one subject stay together in inner folds.
+    covariates : mapping, optional
+        Site, motion, age and the like, by name.
+    atlas : str, optional
+        The atlas's name. A fitted estimator refuses scans that name another.
+    name : str, optional
+        What messages call the scan, such as its file.
+
+    See Also
+    --------
+    skconn.io.load_cohort : Read scans, with their subjects and covariates, from files.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> scan = Scan(np.zeros((100, 2)), region_names=["left", "right"], tr=2.0)
+    >>> np.asarray(scan).shape
+    (100, 2)
+    """
+
+    signals: np.ndarray = field(repr=False)
+    region_names: Sequence[str] | None = field(default=None, repr=False)
+    positions: np.ndarray | None = field(default=None, repr=False)
+    tr: float | None = None
+    subject: Hashable | None = None
+    covariates: Mapping[str, Any] = field(default_factory=dict)
+    atlas: str | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        signals = _as_signals(self.signals)
+        n_regions = signals.shape[1]
+        object.__setattr__(self, "region_names", _as_names(self.region_names, self.signals, n_regions))
+        object.__setattr__(self, "signals", signals)
+        object.__setattr__(self, "covariates", dict(self.covariates or {}))
+        if self.positions is not None:
+            positions = np.asarray(self.positions, dtype=float)
+            if positions.shape != (n_regions, 3) or not np.isfinite(positions).all():
+                raise ValueError(f"positions must be finite and of shape ({n_regions}, 3); got {positions.shape}.")
+            object.__setattr__(self, "positions", positions)
+        if self.tr is not None and not 0 < self.tr < np.inf:
+            raise ValueError(f"tr must be a positive number of seconds; got {self.tr}.")
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.signals, dtype=dtype, copy=copy)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """``(n_frames, n_regions)``."""
+        return self.signals.shape
+
+    @property
+    def record(self) -> Record:
+        """What the scan's graph keeps of it."""
+        usable = np.flatnonzero(usable_frames(self.signals, live_regions(self.signals)))
+        described = {name: value for name, value in vars(self).items() if name != "signals"}
+        checksum = crc32(self.signals[usable[:: len(usable) // 4 + 1]].astype(np.float32).tobytes())
+        return Record(**described, n_frames=len(self.signals), n_usable=len(usable), checksum=checksum)
+
+    def title(self, index: int) -> str:
+        """Return what a message calls this scan, given its place in the cohort."""
+        return self.name or f"Scan {index}"
+
+
+Scans: TypeAlias = Sequence[Scan | ArrayLike] | np.ndarray
+
+
+def as_scans(X: Scans) -> list[Scan]:
+    """Return a cohort as `Scan` objects, without looking at the values."""
+    if isinstance(X, str | Mapping) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
+        raise TypeError(f"X must be a list of scans or a 3-D array; got {type(X).__name__}.")
+    if len(shape := getattr(X, "shape", ())) == 2:
+        raise ValueError(
+            f"X must be a list of scans or a 3-D array; got one 2-D array of shape {shape}. For one scan, pass [X]."
+        )
+    scans = []
+    scan: Any
+    for index, scan in enumerate(X if hasattr(X, "__len__") else np.asarray(X)):
+        try:
+            scans.append(scan if isinstance(scan, Scan) else Scan(scan))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Scan {index}: {error}") from None
+    if not scans:
+        raise ValueError("X holds no scans; at least one is needed.")
+    return scans
+
+
+def region_labels(estimator: Any) -> np.ndarray:
+    """Return a fitted estimator's region names, or the regions' indices where they have none."""
+    return getattr(estimator, "feature_names_in_", np.arange(estimator.n_features_in_))
+
+
+def _as_signals(values: Any) -> np.ndarray:
+    if isinstance(values, str) or hasattr(values, "__fspath__"):
+        raise TypeError(f"expected signals, got the path {values!r}. Read it with skconn.io.read_scan.")
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(float), np.nan)
+    signals = np.asarray(values)
+    if signals.dtype.kind == "c":
+        raise ValueError("Complex data not supported; signals must be real numbers.")
+    if signals.dtype.kind != "f":
+        signals = values.to_numpy(float, na_value=np.nan) if hasattr(values, "to_numpy") else signals.astype(float)
+    if signals.ndim != 2 or not len(signals):
+        raise ValueError(f"signals must be of shape (n_frames, n_regions); got {signals.shape}.")
+    return signals
+
+
+def _as_names(names: Sequence[str] | None, signals: Any, n_regions: int) -> tuple[str, ...] | None:
+    if names is None:
+        names = getattr(signals, "columns", getattr(signals, "region_names", None))
+        if names is None or list(names) == list(range(n_regions)):
+            return None
+    if len(names) != n_regions:
+        raise ValueError(f"got {len(names)} region names for {n_regions} regions.")
+    return tuple(map(str, names))

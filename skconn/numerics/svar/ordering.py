@@ -1,0 +1,291 @@
+"""Search over the orders of regions: each region in turn moves to its best place among its candidate parents."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from skconn._utils.jit import compiled, inlined, inner
+from skconn.numerics.svar.selection import BARRED, Workspace, select_parents
+
+# A region and its candidates fill one bit mask, and one round of a vectorised loop.
+N_SLOTS = 32
+_MEMO_SIZE = 256
+_MAX_SWEEPS = 50
+_MAX_TRIES, _TRY_BUDGET = 20, 2000
+_TOLERANCE = 1e-5
+
+
+class Neighbourhoods(NamedTuple):
+    """Each region's small selection problem, with the answers found so far. Sets of slots are bit masks."""
+
+    columns: np.ndarray  # (region, slot): the region itself, then its candidates, then -1
+    mirror: np.ndarray  # (region, slot): the region's slot among that candidate's candidates; -1 for a lag
+    covariances: np.ndarray  # (region, pool, slot, slot)
+    variances: np.ndarray  # (region, pool, slot)
+    odds: np.ndarray  # (region, slot)
+    memo_sets: np.ndarray  # (region, entry, 2): the slots allowed, and those chosen
+    memo_scores: np.ndarray  # (region, entry)
+    memo_size: np.ndarray  # (region,)
+
+
+@compiled
+def make_neighbourhoods(
+    covariances: np.ndarray, wishes: np.ndarray, order: np.ndarray, odds: np.ndarray
+) -> Neighbourhoods:
+    """Grant the regions' wishes for candidates, rank by rank, while slots last. Contemporaneous ones are mutual."""
+    n_regions, n_pools = len(order), len(covariances)
+    columns = np.full((n_regions, N_SLOTS), -1, np.int64)
+    mirror = np.full((n_regions, N_SLOTS), -1, np.int64)
+    used = np.ones(n_regions, np.int32)
+    for region in order:
+        columns[region, 0] = region
+    for rank in range(wishes.shape[1]):
+        for region in order:
+            wish = wishes[region, rank]
+            refused = wish < 0 or used[region] == N_SLOTS or (wish < n_regions and used[wish] == N_SLOTS)
+            for slot in range(used[region]):
+                refused |= columns[region, slot] == wish
+            if refused:
+                continue
+            if wish < n_regions:
+                mirror[region, used[region]], mirror[wish, used[wish]] = used[wish], used[region]
+                columns[wish, used[wish]] = region
+                used[wish] += 1
+            columns[region, used[region]] = wish
+            used[region] += 1
+
+    local = np.zeros((n_regions, n_pools, N_SLOTS, N_SLOTS), np.float32)
+    variances = np.zeros((n_regions, n_pools, N_SLOTS), np.float32)
+    local_odds = np.full((n_regions, N_SLOTS), BARRED, np.float32)
+    for region in range(n_regions):
+        for slot in range(used[region]):
+            local_odds[region, slot] = odds[region, columns[region, slot]]
+            for pool in range(n_pools):
+                for other in range(slot + 1):
+                    value = covariances[pool, columns[region, slot], columns[region, other]]
+                    local[region, pool, slot, other] = local[region, pool, other, slot] = value
+                variances[region, pool, slot] = local[region, pool, slot, slot]
+    memo_sets = np.empty((n_regions, _MEMO_SIZE, 2), np.int64)
+    memo_scores = np.empty((n_regions, _MEMO_SIZE))
+    return Neighbourhoods(
+        columns, mirror, local, variances, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64)
+    )
+
+
+def improve_order(
+    order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, n_restarts: int, work: Workspace
+) -> tuple[np.ndarray, bool]:
+    """Return a better order, and whether no single move improves it.
+
+    The score falls by ``lead[i, j]``, which is antisymmetric, when i passes from after its candidate j to before it.
+    A move is often blocked by unrelated regions in its way, so the search restarts from other orders of the same graph.
+    """
+    order = order.copy()
+    converged = _descend(order, hoods, lead, work)
+    for restart in range(n_restarts):
+        levels = _levels(order, hoods, lead, restart % 2 == 0, work)
+        order = order[np.argsort(levels[order], kind="stable")]
+        converged = _descend(order, hoods, lead, work)
+    return order, converged
+
+
+def escape_local_optimum(
+    order: np.ndarray, converged: bool, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace
+) -> tuple[np.ndarray, bool]:
+    """Search again from the order with a stretch reversed, and keep the best. Small graphs get many tries."""
+    n_tries = min(_MAX_TRIES, _TRY_BUDGET // len(order) ** 2)
+    if not n_tries:
+        return order, converged
+    best = _total_score(order, hoods, lead, work)
+    for start, stop in np.sort(np.random.default_rng(0).integers(len(order), size=(n_tries, 2))):
+        trial = order.copy()
+        trial[start : stop + 1] = order[start : stop + 1][::-1]
+        trial, settled = improve_order(trial, hoods, lead, 1, work)
+        if (score := _total_score(trial, hoods, lead, work)) < best - _TOLERANCE:
+            order, converged, best = trial, settled, score
+    return order, converged
+
+
+@compiled
+def _total_score(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace) -> float:
+    _, allowed = _layout(order, hoods)
+    total = 0.0
+    for region in order:
+        total += _select(region, allowed[region], hoods, work)[0]
+        for slot in range(N_SLOTS):
+            if hoods.mirror[region, slot] >= 0 and allowed[region] >> slot & 1:
+                total -= lead[hoods.columns[region, slot], region] / 2
+    return total
+
+
+@compiled
+def _levels(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, late: bool, work: Workspace) -> np.ndarray:
+    """Return the earliest or latest step at which each region can come, if its parents and its leads are to be kept."""
+    _, allowed = _layout(order, hoods)
+    levels = np.zeros(len(order), np.int64)
+    for index in range(len(order)):
+        region = order[-1 - index if late else index]
+        _, chosen = _select(region, allowed[region], hoods, work)
+        for slot in range(N_SLOTS):
+            other = hoods.columns[region, slot]
+            precedes = hoods.mirror[region, slot] >= 0 and allowed[region] >> slot & 1
+            if precedes and (chosen >> slot & 1 or lead[other, region] > 0):
+                if late:
+                    levels[other] = min(levels[other], levels[region] - 1)
+                else:
+                    levels[region] = max(levels[region], levels[other] + 1)
+    return levels
+
+
+@compiled
+def _layout(order: np.ndarray, hoods: Neighbourhoods) -> tuple[np.ndarray, np.ndarray]:
+    """Return each region's position, and the slots from which it may take parents."""
+    position, allowed = np.empty_like(order), np.empty_like(order)
+    for place, region in enumerate(order):
+        position[region] = place
+    for region in order:
+        allowed[region] = _allowed_slots(region, position, hoods)
+    return position, allowed
+
+
+@compiled
+def _descend(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace) -> bool:
+    """Reorder in place until no single move lowers the score, and return whether that point was reached."""
+    position, allowed = _layout(order, hoods)
+    slots, gains = np.empty(N_SLOTS, np.int64), np.empty(N_SLOTS)
+    unsettled = np.ones(len(order), np.bool_)
+    for _ in range(_MAX_SWEEPS):
+        for region in order.copy():
+            if unsettled[region]:
+                unsettled[region] = False
+                n_neighbours = _sort_neighbours(region, position, hoods, slots)
+                place = _best_place(region, slots[:n_neighbours], gains, position, allowed, hoods, lead, work)
+                if place != position[region]:
+                    _move(region, place, order, position)
+                    _update_around(region, position, allowed, unsettled, hoods)
+        if not unsettled.any():
+            return True
+    return False
+
+
+@inlined
+def _update_around(
+    region: int, position: np.ndarray, allowed: np.ndarray, unsettled: np.ndarray, hoods: Neighbourhoods
+) -> None:
+    """Record a region's move, and mark the regions whose best place it may have changed."""
+    before, allowed[region] = allowed[region], _allowed_slots(region, position, hoods)
+    for slot in range(N_SLOTS):
+        if hoods.mirror[region, slot] >= 0:
+            neighbour = hoods.columns[region, slot]
+            unsettled[neighbour] = True
+            if (before ^ allowed[region]) >> slot & 1:
+                allowed[neighbour] ^= 1 << hoods.mirror[region, slot]
+                for other in range(N_SLOTS):
+                    if hoods.mirror[neighbour, other] >= 0:
+                        unsettled[hoods.columns[neighbour, other]] = True
+
+
+@inner
+def _best_place(
+    region: int,
+    slots: np.ndarray,
+    gains: np.ndarray,
+    position: np.ndarray,
+    allowed: np.ndarray,
+    hoods: Neighbourhoods,
+    lead: np.ndarray,
+    work: Workspace,
+) -> int:
+    """Walk a region from behind its last neighbour to before its first, and return the position that scores best."""
+    own = allowed[region]
+    for slot in slots:
+        own |= 1 << slot
+    # Scores leave out what the neighbours score now, so `others` is zero at the present position.
+    others = 0.0
+    for index, slot in enumerate(slots):
+        gains[index] = _gain(region, slot, allowed, hoods, work) + lead[region, hoods.columns[region, slot]]
+        others += 0 if allowed[region] >> slot & 1 else gains[index]
+
+    floor = _select(region, own, hoods, work)[0]
+    best, best_place = _select(region, allowed[region], hoods, work)[0], position[region]
+    if others + floor < best - _TOLERANCE:
+        best, best_place = others + floor, position[hoods.columns[region, slots[0]]]
+    for index, slot in enumerate(slots):
+        own &= ~(1 << slot)
+        others -= gains[index]
+        if others + floor < best - _TOLERANCE:  # with fewer parents to choose from, its own score can only rise
+            floor = _select(region, own, hoods, work)[0]
+            if others + floor < best - _TOLERANCE:
+                behind = position[hoods.columns[region, slot]]
+                best, best_place = others + floor, behind - (behind > position[region])
+    return best_place
+
+
+@inlined
+def _gain(region: int, slot: int, allowed: np.ndarray, hoods: Neighbourhoods, work: Workspace) -> float:
+    """Return how much lower a neighbour scores with the region before it than after it."""
+    neighbour, bit = hoods.columns[region, slot], 1 << hoods.mirror[region, slot]
+    with_region = _select(neighbour, allowed[neighbour] | bit, hoods, work)[0]
+    return _select(neighbour, allowed[neighbour] & ~bit, hoods, work)[0] - with_region
+
+
+@inlined
+def _select(region: int, allowed: int, hoods: Neighbourhoods, work: Workspace) -> tuple[float, int]:
+    """Return a region's best score with parents from the allowed slots, and the slots chosen.
+
+    An earlier answer stands if it had at least these slots to choose from, and chose none but these.
+    """
+    sets = hoods.memo_sets
+    for entry in range(hoods.memo_size[region]):
+        if not (allowed & ~sets[region, entry, 0]) | (sets[region, entry, 1] & ~allowed):
+            return hoods.memo_scores[region, entry], sets[region, entry, 1]
+    return _select_afresh(region, allowed, hoods, work)
+
+
+@inner
+def _select_afresh(region: int, allowed: int, hoods: Neighbourhoods, work: Workspace) -> tuple[float, int]:
+    for slot in range(N_SLOTS):
+        work.odds[slot] = hoods.odds[region, slot] if allowed >> slot & 1 else BARRED
+    score, n_parents, _ = select_parents(hoods.covariances[region], hoods.variances[region], np.int64(0), 1.0, work)
+    chosen = 0
+    for step in range(n_parents):
+        chosen |= 1 << work.chosen[step]
+    entry = hoods.memo_size[region]
+    if entry < _MEMO_SIZE:
+        hoods.memo_sets[region, entry, 0], hoods.memo_sets[region, entry, 1] = allowed, chosen
+        hoods.memo_scores[region, entry] = score
+        hoods.memo_size[region] += 1
+    return score, chosen
+
+
+@inlined
+def _allowed_slots(region: int, position: np.ndarray, hoods: Neighbourhoods) -> int:
+    allowed = 0
+    for slot in range(N_SLOTS):
+        if hoods.mirror[region, slot] < 0 or position[hoods.columns[region, slot]] < position[region]:
+            allowed |= 1 << slot
+    return allowed
+
+
+@inlined
+def _sort_neighbours(region: int, position: np.ndarray, hoods: Neighbourhoods, slots: np.ndarray) -> int:
+    """Write the slots of a region's contemporaneous candidates, last in the order first, and return their number."""
+    columns, count = hoods.columns, 0
+    for slot in range(N_SLOTS):
+        if hoods.mirror[region, slot] >= 0:
+            index = count
+            while index and position[columns[region, slots[index - 1]]] < position[columns[region, slot]]:
+                slots[index] = slots[index - 1]
+                index -= 1
+            slots[index] = slot
+            count += 1
+    return count
+
+
+@inlined
+def _move(region: int, place: int, order: np.ndarray, position: np.ndarray) -> None:
+    step = 1 if place > position[region] else -1
+    for index in range(position[region], place, step):
+        order[index] = order[index + step]
+        position[order[index]] = index
+    order[place], position[region] = region, place

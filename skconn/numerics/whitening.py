@@ -1,0 +1,50 @@
+"""Partial whitening by a cohort's mean correlation, which tones down what all its scans share."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from skconn.numerics.covariance import correlation, inverse_root
+from skconn.numerics.signals import standardize
+
+# The rest of the whitened matrix is the identity, so that directions which hold little but noise are barely amplified.
+COHORT_SHARE = 0.125
+# Frames are weighted as under Student's t: to about equal length with many regions, and more gently with few.
+DEGREES_OF_FREEDOM = 10
+
+
+def cohort_correlation(cohort: Iterable[np.ndarray]) -> np.ndarray:
+    """Return the scans' mean correlation, less the structure that they do not agree on.
+
+    The mean is shrunk toward its average over all orders of the regions, by the ratio of its sampling variance to
+    its distance from that average (Ledoit and Wolf's rule, with scans as samples). Little changes for an atlas.
+    Where columns do not correspond across scans, as with random patches, only the global signal remains.
+    """
+    total: np.ndarray = np.zeros(())
+    squares, n_scans = 0.0, 0
+    for signals in cohort:
+        matrix = correlation(signals)
+        total, squares, n_scans = total + matrix, squares + np.sum(matrix**2), n_scans + 1
+    mean = total / n_scans
+    diagonal = np.eye(len(mean), dtype=bool)
+    unordered = np.where(diagonal, mean[diagonal].mean(), mean[~diagonal].mean())
+    variance = (squares / n_scans - np.sum(mean**2)) / (n_scans - 1) if n_scans > 1 else np.inf
+    distance = np.sum((mean - unordered) ** 2)
+    return unordered if distance <= max(variance, 0) else mean + variance / distance * (unordered - mean)
+
+
+def fit_whitener(cohort: Iterable[np.ndarray]) -> np.ndarray:
+    """Return the symmetric matrix that partly whitens the cohort's frames. Each region stays close to itself."""
+    mean = cohort_correlation(cohort)
+    return inverse_root(COHORT_SHARE * mean + (1 - COHORT_SHARE) * np.eye(len(mean)))
+
+
+def whiten(signals: np.ndarray, whitener: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Like `standardize`, but with a `whitener`, whiten the frames and weight them so that no spike dominates."""
+    scores, usable = standardize(signals)
+    if whitener is None:
+        return scores, usable
+    frames = scores @ whitener * scores.any(axis=0)
+    frames /= np.sqrt(DEGREES_OF_FREEDOM + np.sum(frames**2, axis=1, keepdims=True))
+    frames[~usable] = np.nan
+    return standardize(frames)
