@@ -17,9 +17,10 @@ from skconn import benchmark
 from skconn._utils.parallel import parallel_map
 from skconn._utils.params import POSITIVE_COUNT, HasMethods, Interval, shared, validate_params
 from skconn.benchmark.folds import Split, find_subjects, make_splits, with_shares
-from skconn.benchmark.scoring import METRICS, TIMES, Cohort, positive_class
+from skconn.benchmark.scoring import METRICS, TIMES, Cohort
 from skconn.benchmark.store import FoldStore
 from skconn.data.checks import check_scans
+from skconn.data.contrast import positive_class
 from skconn.data.scans import Scans
 from skconn.data.targets import check_labels
 

@@ -19,25 +19,6 @@ from skconn.data.scans import DeadRegionWarning, as_scans
 METRICS = ["auroc", "accuracy", "balanced_accuracy", "sensitivity", "specificity"]
 TIMES = ["fit_time", "predict_time"]
 
-_UNAFFECTED = re.compile(
-    r"(controls?|ctrl|ctl|con|hcs?|nc|cn|td|tdc|tc|healthy|normal|(neuro)?typical(ly)?|unaffected|no|non|not|none"
-    r"|neg|negative|false)",
-    re.IGNORECASE,
-)
-
-
-def positive_class(classes: np.ndarray, positive: Any) -> Any:
-    """Return the class that sensitivity refers to, or None for the mean over more than two."""
-    names = classes.tolist()
-    if positive is not None:
-        if positive not in names:
-            raise ValueError(f"The positive class {positive!r} is not among the labels, which are {names}.")
-        return names[names.index(positive)]
-    if len(names) > 2:
-        return None
-    last_is_unaffected = any(map(_UNAFFECTED.fullmatch, re.split(r"[\W_]+", str(names[1]))))
-    return names[0] if last_is_unaffected else names[1]
-
 
 def rename_scans(message: str, names: Sequence[Any]) -> str:
     """Where an estimator's message counts the scans that it was given, put what the user knows them by."""
