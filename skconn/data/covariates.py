@@ -10,6 +10,7 @@ import pandas as pd
 from skconn.data.scans import Record, Scan
 
 _SITE = re.compile(r"(site|scanner)[ _-]?(id|name|code)?", re.IGNORECASE)
+_MOTION = re.compile(r"motion|framewise|(?<![a-z])(mean|max|median)?(fd|rms|rmsd)(mean)?(?![a-z])", re.IGNORECASE)
 
 
 def covariate_table(scans: Sequence[Scan | Record], names: str | Sequence[str] | None = None) -> pd.DataFrame:
@@ -38,6 +39,17 @@ def as_names(names: str | Sequence[str] | None) -> list[str]:
 def is_site(name: Hashable) -> bool:
     """Tell whether a covariate's name says that it is the site or scanner."""
     return bool(_SITE.fullmatch(str(name)))
+
+
+def is_motion(name: Hashable) -> bool:
+    """Tell whether a covariate's name says that it measures head motion, as ``mean_fd`` does."""
+    return bool(_MOTION.search(str(name)))
+
+
+def name_sites(covariates: pd.DataFrame) -> np.ndarray | None:
+    """Return each scan's site as text, from the covariates that are named as a site or scanner, if any."""
+    columns = [as_categories(values).fillna("n/a") for name, values in covariates.items() if is_site(name)]
+    return np.array([", ".join(parts) for parts in zip(*columns, strict=True)]) if columns else None
 
 
 def is_categorical(values: pd.Series) -> bool:
