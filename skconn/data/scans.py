@@ -33,6 +33,7 @@ class Record:
     covariates: Mapping[str, Any] = field(default_factory=dict)
     atlas: str | None = None
     name: str | None = None
+    networks: Sequence[str | None] | None = field(default=None, repr=False)
     n_frames: int | None = None
     n_usable: int | None = None
     checksum: int | None = field(default=None, repr=False)  # tells a subject's scans apart
@@ -40,7 +41,9 @@ class Record:
     def of_regions(self, regions: np.ndarray) -> "Record":
         """Return the record of a graph of some regions, given their indices."""
         names = self.region_names and tuple(np.array(self.region_names, object)[regions])
-        return replace(self, region_names=names, positions=None if self.positions is None else self.positions[regions])
+        networks = self.networks and tuple(np.array(self.networks, object)[regions])
+        positions = None if self.positions is None else self.positions[regions]
+        return replace(self, region_names=names, positions=positions, networks=networks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +68,12 @@ class Scan:
         The atlas's name. A fitted estimator refuses scans that name another.
     name : str, optional
         What messages call the scan, such as its file.
+    networks : sequence of str, optional
+        Each region's network, for tables and figures.
 
     See Also
     --------
+    skconn.inspection.name_regions : Take names, positions and networks from a table or an atlas.
     skconn.io.load_cohort : Read scans, with their subjects and covariates, from files.
 
     Examples
@@ -86,6 +92,7 @@ class Scan:
     covariates: Mapping[str, Any] = field(default_factory=dict)
     atlas: str | None = None
     name: str | None = None
+    networks: Sequence[str | None] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         signals = _as_signals(self.signals)
@@ -98,6 +105,10 @@ class Scan:
             if positions.shape != (n_regions, 3) or not np.isfinite(positions).all():
                 raise ValueError(f"positions must be finite and of shape ({n_regions}, 3); got {positions.shape}.")
             object.__setattr__(self, "positions", positions)
+        if self.networks is not None:
+            if len(self.networks) != n_regions:
+                raise ValueError(f"got {len(self.networks)} networks for {n_regions} regions.")
+            object.__setattr__(self, "networks", tuple(self.networks))
         if self.tr is not None and not 0 < self.tr < np.inf:
             raise ValueError(f"tr must be a positive number of seconds; got {self.tr}.")
 

@@ -22,7 +22,7 @@ from sklearn.preprocessing import FunctionTransformer
 from skconn import FunctionalConnectivity, Scan, SVARDagConnectivity
 from skconn.benchmark import run_benchmark
 from skconn.benchmark.folds import site_splits, stratified_splits, with_shares
-from skconn.benchmark.scoring import positive_class
+from skconn.data.contrast import positive_class
 from skconn.data.scans import DeadRegionWarning
 from skconn.data.subjects import subjects_of
 from tests.benchmark.toys import linear_model, scores_of, toy_cohort
