@@ -11,7 +11,7 @@ from scipy.stats import zscore
 from skconn.data.checks import check_scans
 from skconn.data.scans import MAX_REGIONS, DeadRegionWarning, Scan, region_labels
 from skconn.data.subjects import subjects_of
-from skconn.numerics.signals import standardize, window_ends
+from skconn.numerics.signals import live_regions, looks_transposed, standardize, window_ends
 
 SIGNALS = np.random.default_rng(0).normal(size=(20, 3))
 SIGNALS.flags.writeable = False
@@ -137,3 +137,26 @@ def test_standardize_equals_scipy_on_the_usable_frames(dtype, dead):
     assert_allclose(scores[usable, 1:], zscore(signals[usable, 1:].astype(float)))
     assert not scores[~usable].any()
     assert not scores[:, 0].any()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_region_that_only_rounding_moves_is_dead(dtype):
+    raw = np.random.default_rng(0).normal(1000, 10, size=(60, 5)).astype(dtype)
+    raw[:, 2] = 1000.1
+    raw[::2, 2] = np.nextafter(raw[0, 2], dtype(0))
+    assert live_regions(raw).tolist() == live_regions(raw - raw.mean(axis=0)).tolist() == [1, 1, 0, 1, 1]
+
+
+def test_regions_in_very_different_units_are_live():
+    assert live_regions(SIGNALS * [1e-6, 1, 1e6]).all()
+    assert live_regions(1e-30 * SIGNALS).all()
+    assert live_regions(1e9 + SIGNALS).all()
+
+
+def test_raw_scans_show_their_orientation_by_their_levels():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(0, 5, size=(80, 6))
+    raw = noise + rng.uniform(500, 1000, size=6)
+    assert looks_transposed([raw.T])
+    drifting, spiky = 1000 + noise + np.arange(80)[:, None], 1000 + noise + 200 * (rng.random((80, 1)) < 0.1)
+    assert not any(looks_transposed([np.tile(signals, 2)]) for signals in (raw, drifting, spiky))

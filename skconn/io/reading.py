@@ -60,7 +60,8 @@ def read_scan(path: str | Path, *, transpose: bool = False) -> Scan:
                 scan = Scan(scan.signals.T.copy())
         _check_is_series(scan.signals)
     tr = scan.tr or _sidecar_tr(path.parent, stem)
-    return scan if tr == scan.tr else replace(scan, tr=tr)
+    atlas = re.search(r"(?:_atlas-|_seg-|_rois_)([^_]+)", stem)
+    return replace(scan, tr=tr, atlas=atlas[1] if atlas else None, name=str(path))
 
 
 def split_suffix(name: str) -> tuple[str, str]:

@@ -7,11 +7,21 @@ import numpy as np
 _SMOOTHNESS_MARGIN = 0.2
 _N_SAMPLED = 8
 _MIN_SIDE = 8
+# Raw regions' levels differ by many times what any of them moves over time.
+_LEVEL_RATIO = 3
 
 
 def live_regions(signals: np.ndarray) -> np.ndarray:
-    """Return a mask of the columns that vary; the others are constant or all NaN."""
-    return np.fmax.reduce(signals, axis=0) > np.fmin.reduce(signals, axis=0)
+    """Return a mask of the columns that vary; the others are all NaN, or constant up to rounding.
+
+    Rounding shows beside a region's own level, or, once cleaning has removed that, beside the other regions' ranges.
+    """
+    eps = float(np.finfo(np.float32 if signals.itemsize < 8 else np.float64).eps)
+    highest = np.fmax.reduce(signals, axis=0).astype(float)
+    with np.errstate(invalid="ignore"):
+        ranges = np.fmax(highest - np.fmin.reduce(signals, axis=0), 0)
+    typical = np.sort(ranges)[3 * (len(ranges) - 1) // 4] if len(ranges) > 2 else ranges.max(initial=0)
+    return ranges > np.maximum(4 * eps * np.abs(highest), eps ** (2 / 3) * typical)
 
 
 def usable_frames(signals: np.ndarray, live: np.ndarray) -> np.ndarray:
@@ -48,17 +58,29 @@ def standardize(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def looks_transposed(cohort: Sequence[np.ndarray]) -> bool:
-    """Tell whether scans are much smoother along their rows than down their columns, as BOLD is over time."""
-    sizeable = [signals for signals in cohort if min(signals.shape) >= _MIN_SIDE]
-    gaps = [_smoothness_gap(signals) for signals in sizeable[:: max(len(sizeable) // _N_SAMPLED, 1)]]
-    return bool(gaps and np.median(gaps) > _SMOOTHNESS_MARGIN)
+    """Tell whether scans' rows behave as regions: each has a level of its own, or is smooth as BOLD is over time."""
+    sample = [_filled(signals) for signals in cohort[:: max(len(cohort) // _N_SAMPLED, 1)]]
+    levels = [_rows_have_levels(values) for values in sample if values.shape[1] >= _MIN_SIDE and len(values) > 3]
+    gaps = [_smoothness_gap(values) for values in sample if min(values.shape) >= _MIN_SIDE]
+    return 2 * sum(levels) > len(levels) or bool(gaps and np.median(gaps) > _SMOOTHNESS_MARGIN)
 
 
-def _smoothness_gap(signals: np.ndarray) -> float:
-    """Compare columns with rows in smoothness, without the regions' units and the global signal."""
+def _filled(signals: np.ndarray) -> np.ndarray:
+    """Return the rows and columns that vary, or nothing if those have gaps."""
     values = signals[np.ix_(live_regions(signals.T), live_regions(signals))].astype(float)
-    if min(values.shape) < _MIN_SIDE or not np.isfinite(values).all():
-        return 0.0
+    return values if np.isfinite(values).all() else values[:0]
+
+
+def _rows_have_levels(values: np.ndarray) -> bool:
+    """Tell whether intensities jump from most rows to the next, in all columns alike. Drifts and spikes do not."""
+    levels = values.mean(axis=1)
+    jump = np.median(np.abs(np.diff(levels)))
+    rest = np.median((values - levels[:, np.newaxis]).std(axis=1))
+    return bool(levels.min() > 0 and jump > _LEVEL_RATIO * rest)
+
+
+def _smoothness_gap(values: np.ndarray) -> float:
+    """Compare columns with rows in smoothness, without the regions' units and the global signal."""
     values = (values - values.mean(axis=0)) / values.std(axis=0).clip(1e-150)
     values -= values.mean(axis=1, keepdims=True)
     return _smoothness(values.T) - _smoothness(values)
