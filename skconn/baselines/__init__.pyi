@@ -9,5 +9,8 @@ from .kd_transformer import KDTransformerClassifier as KDTransformerClassifier
 from .lds import LDSClassifier as LDSClassifier
 from .mlp import EdgeMLPClassifier as EdgeMLPClassifier
 from .pcmci import PCMCIConnectivity as PCMCIConnectivity
+from .regression import CPMRegressor as CPMRegressor
+from .regression import KernelRidgeRegressor as KernelRidgeRegressor
+from .regression import RidgeRegressor as RidgeRegressor
 from .san import SANClassifier as SANClassifier
 from .tangent import GeometricTangent as GeometricTangent

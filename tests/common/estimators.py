@@ -20,6 +20,8 @@ CLASSIFIERS = [
     skconn.TaskAwareDagPipeline(classifier=skconn.SignedGCNClassifier(**QUICK_GCN)),
     *NETWORK_BASELINES,
 ]
+# These take a table of edges, as scikit-learn's own do.
+VECTOR_REGRESSORS = [baselines.CPMRegressor(), baselines.KernelRidgeRegressor(), baselines.RidgeRegressor()]
 ESTIMATORS = TRANSFORMERS + CLASSIFIERS
 
 

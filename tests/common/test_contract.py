@@ -15,7 +15,15 @@ import skconn
 from skconn import baselines
 from skconn.data.scans import DeadRegionWarning
 from skconn.datasets import make_cohort
-from tests.common.estimators import CLASSIFIERS, ESTIMATORS, input_for, name_of, output_of, takes_graphs
+from tests.common.estimators import (
+    CLASSIFIERS,
+    ESTIMATORS,
+    VECTOR_REGRESSORS,
+    input_for,
+    name_of,
+    output_of,
+    takes_graphs,
+)
 
 LABELS = np.array(["control", "patient"] * 6)
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=name_of)
@@ -32,7 +40,7 @@ def test_no_public_estimator_is_left_out():
     public = [getattr(package, name) for package in (skconn, baselines) for name in package.__all__]
     tested_alone = {skconn.ConfoundRemover, skconn.CovariateEncoder, skconn.RandomPatches}
     estimators = {value for value in public if isinstance(value, type) and issubclass(value, BaseEstimator)}
-    assert estimators == {type(estimator) for estimator in ESTIMATORS} | tested_alone
+    assert estimators == {type(estimator) for estimator in ESTIMATORS + VECTOR_REGRESSORS} | tested_alone
 
 
 @every_estimator

@@ -6,7 +6,7 @@ from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tests.common.estimators import ESTIMATORS, input_for, name_of
+from tests.common.estimators import ESTIMATORS, VECTOR_REGRESSORS, input_for, name_of
 
 N_FRAMES = 24
 EXPECTED_FAILURES = {
@@ -63,3 +63,9 @@ def test_common_checks(estimator):
     results = check_estimator(lifted, expected_failed_checks=expected, on_fail=None, on_skip=None)
     assert {row["check_name"]: row["exception"] for row in results if row["status"] == "failed"} == {}
     assert sum(row["status"] == "passed" for row in results) >= (55 if hasattr(estimator, "predict") else 45)
+
+
+@pytest.mark.parametrize("estimator", VECTOR_REGRESSORS, ids=name_of)
+def test_common_checks_of_tables(estimator):
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    assert {row["check_name"]: row["exception"] for row in results if row["status"] == "failed"} == {}
