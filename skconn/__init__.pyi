@@ -7,6 +7,7 @@ from .data.graphs import Graphs as Graphs
 from .data.scans import AcquisitionWarning as AcquisitionWarning
 from .data.scans import DeadRegionWarning as DeadRegionWarning
 from .data.scans import Scan as Scan
+from .data.scans import as_arrays as as_arrays
 from .patches import RandomPatches as RandomPatches
 from .prediction.pipeline import TaskAwareDagPipeline as TaskAwareDagPipeline
 from .prediction.signed_gcn import SignedGCNClassifier as SignedGCNClassifier

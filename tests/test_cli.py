@@ -9,7 +9,7 @@ import pytest
 
 from skconn import FunctionalConnectivity, SVARDagConnectivity
 from skconn.benchmark import make_model, run_benchmark
-from skconn.benchmark.scoring import METRICS
+from skconn.benchmark.scoring import metric_names
 from skconn.cli import main
 from skconn.datasets import make_cohort
 from skconn.io import load_cohort, save_model
@@ -17,6 +17,7 @@ from skconn.io import load_cohort, save_model
 COHORT = make_cohort(n_scans=24, n_regions=6, n_frames=80, n_sites=2, random_state=0)
 SIGNALS = [scan.signals.astype(float) for scan in COHORT.scans]
 LABELS = np.array(["control", "autism"])[COHORT.labels]
+METRICS = metric_names(are_numbers=False, has_sites=False)
 REGIONS = ["=1+1", "b", "c", "d", "e", "f"]
 
 

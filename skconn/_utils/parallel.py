@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -69,36 +69,34 @@ def parallel_map(
     n_jobs: int | None = None,
     verbose: int = 0,
     description: str = "Scans",
+    on_crash: Callable[[Item, Exception], Result] | None = None,
     **options: Any,
 ) -> Iterator[Result]:
     """Yield `function(item)` in order, from threads or from the joblib backend that the caller has configured.
 
     On Dask, `function` and the data that it holds reach each worker once. `options` go to `joblib.Parallel`.
+    With `on_crash`, results come as they end, and it gives the result of an item that kills its Dask workers.
     """
+    backend, configured_jobs = get_active_backend()
+    results: Iterable[Result]
     with one_blas_thread():
-        if len(items) <= 1 or effective_n_jobs(n_jobs) == 1:
-            yield from progress(map(function, items), description, verbose, len(items))
-            return
-        run = Parallel(n_jobs, **{"prefer": "threads", "return_as": "generator", **options})
-        with _sent_ahead(function) as sent:
-            # joblib would scatter an item passed as an argument, and lose it with the worker that it lands on.
-            results = run(delayed(partial(_call_on_one_thread, sent, item))() for item in items)
-            yield from progress(results, description, verbose, len(items))
+        if hasattr(backend, "client") and (n_jobs or configured_jobs) != 1 and (on_crash or len(items) > 1):
+            from skconn._utils.dask import map_on_cluster
+
+            results = map_on_cluster(backend, partial(_call_on_one_thread, function), items, on_crash)
+        elif len(items) <= 1 or effective_n_jobs(n_jobs) == 1:
+            results = map(function, items)
+        else:
+            order = "generator_unordered" if on_crash else "generator"
+            run = Parallel(n_jobs, **{"prefer": "threads", "return_as": order, **options})
+            results = run(delayed(partial(_call_on_one_thread, function, item))() for item in items)
+        yield from progress(results, description, verbose, len(items))
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item], **options: Any) -> list[Result]:
     """Return `parallel_map`'s results, always from threads, for work on data too large to send to a process."""
     with parallel_config(backend="threading"):
         return list(parallel_map(function, items, **options))
-
-
-def _sent_ahead(function: Callable) -> AbstractContextManager[Callable]:
-    client = getattr(get_active_backend()[0], "client", None)
-    if client is None:
-        return nullcontext(function)
-    from skconn._utils.dask import on_every_worker
-
-    return on_every_worker(client, function)
 
 
 def _call_on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:

@@ -1,5 +1,9 @@
 from .models import MODEL_NAMES as MODEL_NAMES
+from .models import REGRESSOR_NAMES as REGRESSOR_NAMES
 from .models import make_model as make_model
+from .predictions import brain_age_gap as brain_age_gap
 from .runner import run_benchmark as run_benchmark
+from .runner import score_models as score_models
 from .summary import compare_models as compare_models
+from .summary import score_sites as score_sites
 from .summary import summarize as summarize

@@ -1,11 +1,11 @@
 """Every model of the benchmark by name, ready to take scans."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 
 import skconn
 from skconn import baselines
@@ -26,7 +26,7 @@ def _tbds_paper() -> BaseEstimator:
 
 
 # Functions, so that torch and numba load only for a model that needs them.
-_STEPS: dict[str, Callable[[], list[BaseEstimator]]] = {
+_CLASSIFIERS: dict[str, Callable[[], list[BaseEstimator]]] = {
     "tangent": lambda: [baselines.GeometricTangent(), LogisticRegression(max_iter=1000)],
     "pearson-mlp": lambda: [_pearson(), baselines.EdgeMLPClassifier()],
     "bigru": lambda: [baselines.BiGRUClassifier()],
@@ -53,21 +53,50 @@ _STEPS: dict[str, Callable[[], list[BaseEstimator]]] = {
     "covariates": lambda: [skconn.CovariateEncoder(), LogisticRegression(max_iter=1000)],
 }
 
-#: The twenty models that read the signals. `make_model` also knows ``"covariates"``, which ignores them.
-MODEL_NAMES = tuple(name for name in _STEPS if name != "covariates")
+_REGRESSORS: dict[str, Callable[[], list[BaseEstimator]]] = {
+    "tangent": lambda: [baselines.GeometricTangent(), baselines.RidgeRegressor()],
+    "cpm": lambda: [skconn.FunctionalConnectivity(output="vector"), baselines.CPMRegressor()],
+    "kernel-ridge": lambda: [skconn.FunctionalConnectivity(output="vector"), baselines.KernelRidgeRegressor()],
+    "covariates": lambda: [skconn.CovariateEncoder(), baselines.RidgeRegressor()],
+}
+TASKS = {"classification": _CLASSIFIERS, "regression": _REGRESSORS}
+
+#: The classifiers that read the signals. `make_model` also knows ``"covariates"``, which ignores them.
+MODEL_NAMES = tuple(name for name in _CLASSIFIERS if name != "covariates")
+#: The same for ``task="regression"``.
+REGRESSOR_NAMES = tuple(name for name in _REGRESSORS if name != "covariates")
 
 
-def make_model(name: str, random_state: Any = None, device: str = "cpu") -> BaseEstimator:
-    """Return an unfitted classifier that takes scans.
+def make_model(
+    name: str,
+    random_state: Any = None,
+    device: str = "cpu",
+    *,
+    task: str = "classification",
+    confounds: Sequence[str] | None = None,
+    covariates: Sequence[str] | None = None,
+    atlases: bool = False,
+) -> BaseEstimator:
+    """Return an unfitted classifier or regressor that takes scans.
 
     Parameters
     ----------
     name : str
-        One of `MODEL_NAMES`, or ``"covariates"``: logistic regression on the scans' covariates alone, which shows
-        how much site, motion or age give away.
+        One of `MODEL_NAMES` or `REGRESSOR_NAMES`, or ``"covariates"``: a linear model of the scans' covariates alone,
+        which shows how much site, motion or age give away.
     random_state : int, RandomState instance or None, default=None
     device : str, default="cpu"
         Where the steps that use torch run.
+    task : {"classification", "regression"}, default="classification"
+    confounds, covariates : list of str, optional
+        Names in ``Scan.covariates`` whose effects are removed, or which serve as predictors. A model that cannot use
+        them is refused.
+    atlases : bool, default=False
+        The model takes a mapping from atlas to scan for each person, through `AtlasUnion`.
+
+    See Also
+    --------
+    run_benchmark : Cross-validate models by these names.
 
     Examples
     --------
@@ -75,10 +104,40 @@ def make_model(name: str, random_state: Any = None, device: str = "cpu") -> Base
     >>> list(make_model("tangent").named_steps)
     ['geometrictangent', 'logisticregression']
     """
-    if name not in _STEPS:
-        raise ValueError(f"There is no model named {name!r}. Choose from: {', '.join(_STEPS)}.")
-    steps = _STEPS[name]()
-    settings = {"random_state": random_state, "device": device}
+    steps, settings = _steps(name, task), {"random_state": random_state, "device": device}
     for step in steps:
         step.set_params(**{key: settings[key] for key in step.get_params(deep=False) if key in settings})
+    first, last = steps[0], steps[-1]
+    wanted: dict[str, Any] = {
+        key: names for key, names in {"confounds": confounds, "covariates": covariates}.items() if names
+    }
+    if name == "covariates":
+        first.set_params(covariates=wanted.pop("covariates", None))
+    if atlases:
+        steps[0] = _over_atlases(first, name)
+    if "confounds" in last.get_params():
+        last.set_params(**wanted)
+        wanted = {}
+    if hasattr(first, "output") and wanted.pop("confounds", None):
+        steps[0] = skconn.ConfoundRemover(steps[0], confounds)
+    if name == "tangent" and wanted.pop("covariates", None):
+        steps[0] = make_union(steps[0], skconn.CovariateEncoder(covariates))
+    if wanted:
+        raise ValueError(f"{name} cannot use {' or '.join(wanted)}. Leave them out, or choose tbds, svar or tangent.")
     return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+
+
+def _steps(name: str, task: str) -> list[BaseEstimator]:
+    if task not in TASKS:
+        raise ValueError(f"task must be one of {list(TASKS)}; got {task!r}.")
+    if name in TASKS[task]:
+        return TASKS[task][name]()
+    if name in _CLASSIFIERS:
+        raise ValueError(f"{name} predicts only classes. To regress a number, choose from: {', '.join(_REGRESSORS)}.")
+    if name in _REGRESSORS:
+        raise ValueError(f"{name} predicts only numbers. Pass task='regression', or choose a classifier.")
+    raise ValueError(f"There is no model named {name!r}. Choose from: {', '.join(TASKS[task])}.")
+
+
+def _over_atlases(step: BaseEstimator, name: str) -> BaseEstimator:
+    raise ValueError(f"{name} takes one atlas. Choose tbds, svar, affinity or tangent.")

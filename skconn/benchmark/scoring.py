@@ -1,99 +1,145 @@
-"""Fit one model on one fold, and score it."""
+"""Metrics of a table of predictions, under many weightings of its rows at once, as a bootstrap needs."""
 
-import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from statistics import fmean
-from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.metrics import accuracy_score, recall_score, roc_auc_score
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+import pandas as pd
 
-from skconn.data.scans import DeadRegionWarning, as_scans
+from skconn.benchmark.predictions import evidence_for
 
-METRICS = ["auroc", "accuracy", "balanced_accuracy", "sensitivity", "specificity"]
+
+class Metric(NamedTuple):
+    """A metric's name for readers, its range, and its value for a model that knows nothing."""
+
+    title: str
+    low: float = 0
+    high: float = 1
+    chance: float | None = None
+
+
+METRICS = {
+    "auroc": Metric("AUROC", chance=0.5),
+    "auroc_within_sites": Metric("AUROC within sites", chance=0.5),
+    "accuracy": Metric("Accuracy"),
+    "balanced_accuracy": Metric("Balanced accuracy"),
+    "sensitivity": Metric("Sensitivity"),
+    "specificity": Metric("Specificity"),
+    "r": Metric("r", -1, chance=0),
+    "r_within_sites": Metric("r within sites", -1, chance=0),
+    "r2": Metric("R²", -np.inf, chance=0),
+    "mae": Metric("MAE", high=np.inf),
+}
 TIMES = ["fit_time", "predict_time"]
+N_RESAMPLES = 1000
+
+_OF_NUMBERS = ["r", "r_within_sites", "r2", "mae"]
 
 
-def rename_scans(message: str, names: Sequence[Any]) -> str:
-    """Where an estimator's message counts the scans that it was given, put what the user knows them by."""
-    by_index = {str(index): str(name) for index, name in enumerate(names)}
-    return re.sub(r"\b[Ss]can (\d+)", lambda scan: by_index.get(scan[1], scan[0]), message)
+def metric_names(are_numbers: bool, has_sites: bool) -> list[str]:
+    """Return the metrics of a task, the main one first."""
+    names = [name for name in METRICS if (name in _OF_NUMBERS) == are_numbers]
+    return names if has_sites else [names[0], *names[2:]]
 
 
-@dataclass(frozen=True)
-class Cohort:
-    """What all folds share. `X` is as the caller gave it."""
-
-    X: Any
-    y: np.ndarray
-    subjects: np.ndarray
-    positive: Any
-
-    def evaluate(self, model: Any, train: np.ndarray, test: np.ndarray) -> dict[str, Any]:
-        """Return a fresh copy's scores and times on one fold, or its error."""
-        in_use = train
-        try:
-            with warnings.catch_warnings(action="ignore", category=DeadRegionWarning):
-                training, testing = self._take(train, model), self._take(test, model)
-                model = clone(model)
-                start = perf_counter()
-                model.fit(training, self.y[train])
-                fitted, in_use = perf_counter(), test
-                predicted, evidence = _respond(model, testing)
-                times = {"fit_time": fitted - start, "predict_time": perf_counter() - fitted}
-            return score(self.y[test], predicted, evidence, self.positive) | times
-        except Exception as error:
-            return {"error": f"{type(error).__name__}: " + rename_scans(str(error), [f"scan {i}" for i in in_use])}
-
-    def _take(self, indices: np.ndarray, model: Any) -> Any:
-        """Our estimators learn the subjects from the scans, for their inner folds. nilearn's take bare arrays."""
-        X = _safe_indexing(self.X, indices)
-        packages = {type(part).__module__.partition(".")[0] for part in [model, *model.get_params().values()]}
-        if "nilearn" in packages:
-            return [np.asarray(scan) for scan in X]
-        if "skconn" in packages:
-            return [replace(scan, subject=code) for scan, code in zip(as_scans(X), self.subjects[indices], strict=True)]
-        return X
+def metrics_in(table: pd.DataFrame) -> list[str]:
+    """Return the metrics that results or their summary hold, the main one first."""
+    return [name for name in METRICS if name in table]
 
 
-def score(truth: np.ndarray, predicted: np.ndarray, evidence: dict[Any, np.ndarray], positive: Any) -> dict[str, float]:
-    """Return every metric, given each class's evidence. One that the test scans leave undefined is NaN."""
+def score(predictions: pd.DataFrame, positive: Any, weights: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """Return each metric for each row of `weights`, by default one of ones. It is NaN where it is undefined."""
+    weights = np.ones((1, len(predictions))) if weights is None else weights
+    sites = pd.factorize(predictions["site"])[0] if "site" in predictions else np.zeros(len(predictions), int)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        if "target" in predictions:
+            return _score_numbers(predictions, sites, weights)
+        return _score_classes(predictions, positive, sites, weights)
 
-    def recall(label: Any, of_members: bool) -> float:
-        return recall_score(truth == label, predicted == label, pos_label=of_members, zero_division=np.nan)
 
-    present = np.unique(truth)
-    auroc = balanced_accuracy = np.nan
-    if len(present) > 1:
-        unseen = np.zeros(len(truth))
-        auroc = fmean(roc_auc_score(truth == label, evidence.get(label, unseen)) for label in present)
-        balanced_accuracy = fmean(recall(label, True) for label in present)
+def by_subject(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Average the predictions of each subject's scans, apart for each of their labels."""
+    firsts = {name: "first" for name in ("scan", "site", "target") if name in predictions}
+    if "target" in predictions:
+        return predictions.groupby("subject", sort=False).agg(firsts | {"truth": "mean", "prediction": "mean"})
+    subjects = predictions.groupby(["subject", "truth"], sort=False)
+    evidence = [name for name in predictions if name not in ("subject", "truth", "prediction", *firsts)]
+    table = subjects.agg(firsts | dict.fromkeys(evidence, "mean") | {"prediction": "first"}).reset_index()
+    labels = np.unique(predictions["prediction"])
+    likeliest = labels[np.argmax([evidence_for(table, label) for label in labels], axis=0)]
+    return table.assign(
+        prediction=table["prediction"].where(subjects["prediction"].nunique().to_numpy() == 1, likeliest)
+    )
+
+
+def resampled_weights(subjects: np.ndarray, seed: int) -> np.ndarray:
+    """Return how often each row counts in each bootstrap sample of the subjects."""
+    people, rows = np.unique(subjects, return_inverse=True)
+    chances = np.full(len(people), 1 / len(people))
+    return np.random.default_rng(seed).multinomial(len(people), chances, N_RESAMPLES)[:, rows].astype(float)
+
+
+def _score_classes(table: pd.DataFrame, positive: Any, sites: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    truth, predicted = table["truth"].to_numpy(object), table["prediction"].to_numpy(object)
+    present = pd.unique(truth)
+
+    def share(hits: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return weights @ (hits & among) / (weights @ among)
+
+    def auroc(strata: np.ndarray) -> np.ndarray:
+        return np.nanmean([_auroc(truth == k, evidence_for(table, k), strata, weights) for k in present], axis=0)
+
+    recalls = np.nanmean([share(predicted == label, truth == label) for label in present], axis=0)
     positives = present if positive is None else [positive]
     return {
-        "auroc": auroc,
-        "accuracy": float(accuracy_score(truth, predicted)),
-        "balanced_accuracy": balanced_accuracy,
-        "sensitivity": fmean(recall(label, True) for label in positives),
-        "specificity": fmean(recall(label, False) for label in positives),
+        "auroc": auroc(np.zeros_like(sites)),
+        "auroc_within_sites": auroc(sites),
+        "accuracy": share(predicted == truth, np.ones(len(truth), bool)),
+        "balanced_accuracy": recalls if len(present) > 1 else recalls * np.nan,
+        "sensitivity": np.nanmean([share(predicted == label, truth == label) for label in positives], axis=0),
+        "specificity": np.nanmean([share(predicted != label, truth != label) for label in positives], axis=0),
     }
 
 
-def _respond(model: Any, X: Any) -> tuple[np.ndarray, dict[Any, np.ndarray]]:
-    """Return predictions and each class's evidence, from the method that scikit-learn's AUROC scorers would call."""
-    if isinstance(model, Pipeline) and len(model) > 1:
-        X, model = model[:-1].transform(X), model[-1]  # Both calls below would compute the graphs.
-    binary = len(model.classes_) == 2
-    if hasattr(model, "decision_function") and (binary or not hasattr(model, "predict_proba")):
-        evidence = np.asarray(model.decision_function(X))
-    else:
-        evidence = np.asarray(model.predict_proba(X))
-    if binary:
-        second = evidence.reshape(len(evidence), -1)[:, -1]
-        evidence = np.column_stack([-second, second])
-    return np.asarray(model.predict(X)), dict(zip(model.classes_, evidence.T, strict=True))
+def _auroc(members: np.ndarray, evidence: np.ndarray, sites: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the mean of the sites' AUROCs, each weighted by its pairs over its size, as in van Elteren's test."""
+    wins = pairs = np.zeros(len(weights))
+    order = np.argsort(evidence)
+    for site in np.unique(sites):
+        rows = order[sites[order] == site]
+        ties = np.unique(evidence[rows], return_index=True)[1]
+        inside, outside = (np.add.reduceat(weights[:, rows] * mask[rows], ties, axis=1) for mask in (members, ~members))
+        size = np.maximum(weights[:, rows].sum(axis=1), 1)
+        wins = wins + np.vecdot(inside, outside.cumsum(axis=1) - outside / 2) / size
+        pairs = pairs + inside.sum(axis=1) * outside.sum(axis=1) / size
+    return wins / pairs
+
+
+def _score_numbers(table: pd.DataFrame, sites: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    truth, predicted = table["truth"].to_numpy(float), table["prediction"].to_numpy(float)
+
+    def covariance(first: np.ndarray, second: np.ndarray, strata: np.ndarray) -> np.ndarray:
+        """Return the sum of products about each stratum's means, with exact zeros for what is constant in it."""
+        starts, codes = np.unique(strata, return_index=True, return_inverse=True)[1:]
+        first, second, members = (
+            first - first[starts][codes],
+            second - second[starts][codes],
+            np.eye(len(starts))[codes],
+        )
+        sums, other_sums, sizes = (weights @ (members * part[:, None]) for part in (first, second, np.ones(len(first))))
+        return weights @ (first * second) - (sums * other_sums / np.maximum(sizes, 1)).sum(axis=1)
+
+    def correlation(strata: np.ndarray) -> np.ndarray:
+        spread, other_spread = covariance(truth, truth, strata), covariance(predicted, predicted, strata)
+        # A constant prediction knows nothing. Left out as undefined, it would flatter the model's mean.
+        r = np.where(other_spread <= 0, 0, covariance(truth, predicted, strata) / np.sqrt(spread * other_spread))
+        return np.where(spread > 0, r.clip(-1, 1), np.nan)
+
+    pooled = np.zeros_like(sites)
+    spread = covariance(truth, truth, pooled)
+    return {
+        "r": correlation(pooled),
+        "r_within_sites": correlation(sites),
+        "r2": np.where(spread > 0, 1 - weights @ (truth - predicted) ** 2 / spread, np.nan),
+        "mae": weights @ np.abs(truth - predicted) / weights.sum(axis=1),
+    }

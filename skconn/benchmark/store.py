@@ -2,42 +2,50 @@
 
 import inspect
 import json
+import warnings
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 from joblib.hashing import NumpyHasher
 from sklearn.base import clone
 
 import skconn
+from skconn.benchmark.cohort import Cohort
 from skconn.benchmark.folds import Split
-from skconn.benchmark.scoring import Cohort
+from skconn.io.writing import atomic_write, check_folder
 
 _LIBRARIES = ["numpy", "scikit-learn", "scipy", "torch"]
 
 
 class FoldStore:
-    """A folder with a small JSON file for each finished fold of a cohort."""
+    """A folder with a JSON file of predictions for each finished fold of a cohort."""
 
     def __init__(self, folder: str | PathLike, cohort: Cohort, models: dict[str, Any]) -> None:
         self._folder = Path(folder).expanduser()
-        self._folder.mkdir(parents=True, exist_ok=True)
-        setting = fingerprint([cohort, skconn.__version__, [version(library) for library in _LIBRARIES]])
+        check_folder(self._folder, self._folder)
+        versions = [skconn.__version__, *map(version, _LIBRARIES)]
+        setting = fingerprint([cohort.X, np.asarray(cohort.y), cohort.target_names, cohort.targets.subjects, versions])
         # A clone drops what an earlier fit left, and keeps fitted parameters such as a pretrained model.
         self._keys = {name: fingerprint([setting, clone(model)]) for name, model in models.items()}
 
     def read(self, model: str, split: Split) -> dict[str, Any] | None:
-        """Return a fold's result, or None where it is absent or was cut short as it was written."""
+        """Return a fold's outcome, or None where it is absent or damaged."""
         try:
             return json.loads(self._path(model, split).read_bytes())
-        except (FileNotFoundError, ValueError):
+        except (OSError, ValueError):
             return None
 
-    def write(self, model: str, split: Split, result: dict[str, Any]) -> None:
-        """Keep a fold's result."""
-        self._path(model, split).write_text(json.dumps(result))
+    def write(self, model: str, split: Split, outcome: dict[str, Any]) -> None:
+        """Keep a fold's outcome. A failure costs only the means to resume, so the run goes on."""
+        try:
+            with atomic_write(self._path(model, split), overwrite=True) as draft:
+                draft.write_text(json.dumps(outcome))
+        except OSError as error:
+            warnings.warn(f"A fold was scored, but could not be stored. {error}", stacklevel=2)
 
     def _path(self, model: str, split: Split) -> Path:
         return self._folder / f"{fingerprint([self._keys[model], split.train, split.test])}.json"

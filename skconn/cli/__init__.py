@@ -11,7 +11,7 @@ from skconn.cli.parser import make_parser
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     args = make_parser().parse_args(argv)
-    args.messages = messages = Messages()
+    messages = Messages()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: messages.tell("warning", message)

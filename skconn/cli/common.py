@@ -25,7 +25,7 @@ def check_outputs(args: Namespace, suffixes: Sequence[str] = ()) -> None:
 def read_cohort(args: Namespace, label: str | None = None, covariates: Sequence[str] = ()) -> Bunch:
     """Load the cohort that the options describe, with any further covariates."""
     covariates = list(dict.fromkeys([*args.covariates, *covariates]))
-    cohort = load_cohort(
+    return load_cohort(
         args.source,
         args.participants or (_find_participants(args.source[0]) if label or covariates else None),
         label,
@@ -35,8 +35,6 @@ def read_cohort(args: Namespace, label: str | None = None, covariates: Sequence[
         check_orientation=not args.no_orientation_check,
         verbose=args.verbose,
     )
-    args.messages.paths = cohort.paths
-    return cohort
 
 
 def configure(model: Any, **settings: Any) -> Any:

@@ -1,9 +1,7 @@
-"""The library's errors and warnings as single lines, with flags for keywords and files for numbers of scans."""
+"""The library's errors and warnings as single lines, with flags for keywords."""
 
 import re
 import sys
-from collections.abc import Sequence
-from pathlib import Path
 
 _AS_FLAGS = {
     r"transpose=True|(?<=leave out )transpose|it as \(n_frames, n_regions\)": "--transpose",
@@ -12,16 +10,17 @@ _AS_FLAGS = {
     r"(?<=pass )id_column": "--id-column",
     r"n_repeats with leave_out or a splitter": "--repeats with --leave-out",
     r"(?<=lower )n_lags": "--n-lags",
+    r"task='(.*?)'": r"--task \1",
+    r"use TaskAwareDagRegressor or SignedGCNRegressor": "pass --task regression",
     r"device='(.*?)'": r"--device \1",
     r"(it|each) as Scan\(signals, covariates=.*?\}\)(, with None if the value is unknown)?": "--covariates",
 }
 
 
 class Messages:
-    """Tells each message once on stderr. `paths` are the files behind the scans, once those are read."""
+    """Tells each message once on stderr."""
 
     def __init__(self) -> None:
-        self.paths: Sequence[Path] = ()
         self._told: set[str] = set()
 
     def tell(self, kind: str, message: object) -> None:
@@ -29,10 +28,6 @@ class Messages:
         line = " ".join(str(message).splitlines())
         for keyword, flag in _AS_FLAGS.items():
             line = re.sub(keyword, flag, line)
-        if self.paths:
-            from skconn.benchmark.scoring import rename_scans
-
-            line = rename_scans(line, self.paths)
         if line not in self._told:
             self._told.add(line)
             print(f"skconn: {kind}: {line}", file=sys.stderr)

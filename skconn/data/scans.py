@@ -156,6 +156,30 @@ def as_scans(X: Scans) -> list[Scan]:
     return scans
 
 
+def as_arrays(scans: Scans) -> list[np.ndarray]:
+    """Return scans as the plain arrays that nilearn takes: without censored frames, and with zeros for NaN regions.
+
+    Parameters
+    ----------
+    scans : list of scans
+
+    Returns
+    -------
+    arrays : list of ndarray of shape (n_usable_frames, n_regions)
+
+    See Also
+    --------
+    nilearn.connectome.ConnectivityMeasure : Takes these arrays.
+
+    Examples
+    --------
+    >>> as_arrays([[[1, np.nan], [np.nan, np.nan], [2, np.nan]]])[0].tolist()
+    [[1.0, 0.0], [2.0, 0.0]]
+    """
+    cohort = [scan.signals for scan in as_scans(scans)]
+    return [np.nan_to_num(signals[usable_frames(signals, live_regions(signals))], copy=False) for signals in cohort]
+
+
 def region_labels(estimator: Any) -> np.ndarray:
     """Return a fitted estimator's region names, or the regions' indices where they have none."""
     return getattr(estimator, "feature_names_in_", np.arange(estimator.n_features_in_))

@@ -1,11 +1,10 @@
 """Writing files whole or not at all, and tables that are safe to open in a spreadsheet."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING, Any
 
 from skconn._utils.extras import needs_extra
@@ -37,12 +36,13 @@ def atomic_write(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
     """
     path = Path(path)
     check_output(path, overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent, prefix=".skconn-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        check_output(path, overwrite)
-        draft.replace(path)
+    with _naming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent, prefix=".skconn-") as folder:
+            draft = Path(folder, path.name)
+            yield draft
+            check_output(path, overwrite)
+            draft.replace(path)
 
 
 def write_table(frame: "pd.DataFrame", path: str | Path, overwrite: bool = False) -> None:
@@ -80,12 +80,30 @@ def check_output(path: Path, overwrite: bool, suffixes: Sequence[str] = ()) -> N
         raise IsADirectoryError(f"{path} is a folder. Give a file's name.")
     if path.exists() and not overwrite:
         raise FileExistsError(f"{path} exists. Choose another name, or pass overwrite=True.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise PermissionError(f"{path} cannot be written: {folder} is not a writable folder.")
+    check_folder(path.parent, path)
     if path.suffix.lower() == ".xlsx":
         with needs_extra("io"):
             import openpyxl  # noqa: F401
+
+
+def check_folder(folder: Path, target: Path) -> None:
+    """Refuse a `target` in a folder that takes no files and cannot be made. Only a trial tells, on a network disk."""
+    nearest = next(parent for parent in [folder.absolute(), *folder.absolute().parents] if parent.exists())
+    try:
+        TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise PermissionError(f"{target} cannot be written: {nearest} is not a writable folder.") from error
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The system's errors name the draft, or for a full disk nothing."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or not (error.filename is None or ".skconn-" in str(error.filename)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:

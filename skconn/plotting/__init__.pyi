@@ -4,5 +4,6 @@ from .channels import ChannelNetworkDisplay as ChannelNetworkDisplay
 from .connectome import ConnectomeDisplay as ConnectomeDisplay
 from .history import HistoryDisplay as HistoryDisplay
 from .matrix import MatrixDisplay as MatrixDisplay
+from .predictions import PredictionDisplay as PredictionDisplay
 from .reconstruction import ReconstructionDisplay as ReconstructionDisplay
 from .weights import WeightDistributionDisplay as WeightDistributionDisplay

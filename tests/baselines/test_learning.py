@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from skconn import Scan, baselines
 from skconn.baselines.base import Baseline
-from skconn.benchmark import MODEL_NAMES, make_model
+from skconn.benchmark import MODEL_NAMES, REGRESSOR_NAMES, make_model
 from skconn.data.scans import DeadRegionWarning
 
 BASELINES = MODEL_NAMES[: MODEL_NAMES.index("svar")]
@@ -86,6 +86,7 @@ def test_repeats_without_the_global_generators(name):
 
 def test_every_public_baseline_has_a_name():
     described = " ".join(repr(make_model(name)) for name in BASELINES)
+    described += " ".join(repr(make_model(name, task="regression")) for name in REGRESSOR_NAMES)
     assert all(f"{name}(" in described for name in baselines.__all__)
 
 

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
+from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import cross_val_score
 
 from skconn import FunctionalConnectivity, Scan
 from skconn._utils.parallel import parallel_map
 from skconn.benchmark import run_benchmark
 from skconn.cli import main
-from tests.benchmark.toys import Stowaway, Witness, entries, linear_model, scores_of, toy_cohort
+from tests.benchmark.toys import Killer, Stowaway, Witness, entries, linear_model, scores_of, toy_cohort
 
 distributed = pytest.importorskip("distributed")
 
@@ -87,6 +88,16 @@ def test_a_killed_worker_changes_no_score(workers, tmp_path):
     pd.testing.assert_frame_equal(scores_of(results), serial_scores())
     arrivals = Counter(entries(tmp_path / "arrivals"))
     assert {arrivals[worker] for worker in entries(tmp_path / "fits")} == {1}
+
+
+def test_a_fold_that_kills_every_worker_gets_its_error_and_the_rest_end(client, workers):
+    client.cluster.scheduler.allowed_failures = 1
+    models = {"killer": linear_model(Killer("scan 0")), "model": linear_model()}
+    folds = [(range(20), range(20, 40)), (range(20, 40), range(20))]
+    with parallel_config("dask"), pytest.warns(FitFailedWarning, match="killed each Dask worker"):
+        results = run_benchmark(SCANS, LABELS, models, cv=folds)
+    assert results["error"].notna().tolist() == [True, False, False, False]
+    assert results["auroc"].count() == 3
 
 
 def test_local_processes_give_the_serial_scores():

@@ -21,10 +21,11 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skconn import FunctionalConnectivity, Scan, SVARDagConnectivity
 from skconn.benchmark import run_benchmark
-from skconn.benchmark.folds import site_splits, stratified_splits, with_shares
+from skconn.benchmark.folds import make_splits, site_splits, with_shares
 from skconn.data.contrast import positive_class
 from skconn.data.scans import DeadRegionWarning
 from skconn.data.subjects import subjects_of
+from skconn.data.targets import check_labels
 from tests.benchmark.toys import linear_model, scores_of, toy_cohort
 
 
@@ -95,12 +96,13 @@ def test_a_subjects_twin_scans_do_not_leak(told_by):
     scans, y = toy_cohort(60)
     y = np.tile(np.random.default_rng(0).permutation(y), 2)
     subjects = [f"sub-{index}" for index in range(60)] * 2
+    scans += [scan[::-1] for scan in scans]
     nearest = vector_model(KNeighborsClassifier(1))
-    assert run_benchmark(scans * 2, y, nearest)["accuracy"].mean() > 0.8
+    assert run_benchmark(scans, y, nearest)["accuracy"].mean() > 0.8
     if told_by == "scans":
-        results = run_benchmark([Scan(x, subject=s) for x, s in zip(scans * 2, subjects, strict=True)], y, nearest)
+        results = run_benchmark([Scan(x, subject=s) for x, s in zip(scans, subjects, strict=True)], y, nearest)
     else:
-        results = run_benchmark(scans * 2, y, nearest, groups=subjects)
+        results = run_benchmark(scans, y, nearest, groups=subjects)
     assert results["accuracy"].mean() < 0.65
 
 
@@ -109,7 +111,7 @@ def test_groups_reach_our_estimators_inner_folds():
     seen = []
     model = linear_model(FunctionTransformer(lambda X: seen.append(subjects_of(X)) or X))
     run_benchmark(scans, y, model, groups=np.arange(40) // 2, cv=GroupKFold(2))
-    assert [set(np.bincount(groups)) for groups in seen] == [{2}] * 4
+    assert [set(np.bincount(groups)) for groups in seen[::2]] == [{2}] * 2
 
 
 def test_nilearn_pipelines_take_scans_too():
@@ -133,16 +135,16 @@ def test_each_site_is_left_out_once():
 
 
 def test_a_subject_scanned_at_two_sites_never_trains_their_own_fold():
-    splits = site_splits([None] * 4, np.array([0, 1, 1, 2]), ["a", "a", "b", "b"])
+    splits = site_splits(np.array(["a", "a", "b", "b"]), np.array([0, 1, 1, 2]))
     assert [(split.train.tolist(), split.test.tolist()) for split in splits] == [([3], [0, 1]), ([0], [2, 3])]
 
 
 @given(st.lists(st.integers(1, 3), min_size=20, max_size=60), st.integers(0, 99))
 def test_shares_are_nested_and_hold_whole_subjects_of_every_class(scans_a_subject, seed):
     subjects = np.repeat(np.arange(len(scans_a_subject)), scans_a_subject)
-    y, rng = subjects % 2, np.random.RandomState(seed)
-    for fold in stratified_splits(y, subjects, 3, 1, rng):
-        few, half, full = with_shares(fold, [0.03, 0.5, 1], y, subjects, rng)
+    targets, rng = check_labels(subjects % 2, len(subjects), groups=subjects), np.random.RandomState(seed)
+    for fold in make_splits(targets, 3, 1, None, rng)[0]:
+        few, half, full = with_shares(fold, [0.03, 0.5, 1], targets, rng)
         assert set(few.train) <= set(half.train) <= set(full.train) == set(fold.train)
         assert not set(subjects[fold.train]) & set(subjects[few.test])
         assert np.isin(subjects, subjects[half.train]).sum() == len(half.train)
@@ -193,6 +195,11 @@ def test_dead_regions_warn_once_and_progress_goes_to_stderr(capsys):
         ({"labels": [0, 1]}, "40 scans and 2 labels"),
         ({"labels": [0] * 38 + [1] * 2}, "Class '1' has 2 subjects"),
         ({"positive": "case"}, "not among the labels"),
+        ({"labels": np.arange(40) + 70}, "To predict numbers, use TaskAwareDagRegressor"),
+        ({"labels": np.arange(40) + 70, "models": "bnt"}, "To regress a number, choose from: tangent"),
+        ({"task": "regression"}, "is a model for classification"),
+        ({"scans": FunctionalConnectivity().fit_transform(toy_cohort()[0]), "models": "svar"}, "takes scans"),
+        ({"scans": [{"a": x} for x in toy_cohort()[0][1:]] + [{}]}, "Scan 39 does not come in the atlases"),
         ({"train_shares": [10]}, "at most 1"),
         ({"leave_out": "site"}, "Scan 0 has no covariate 'site'"),
         ({"leave_out": ["a"] * 40}, "leaves none"),

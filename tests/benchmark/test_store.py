@@ -1,3 +1,6 @@
+import errno
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,6 +44,7 @@ def test_an_interrupted_run_loses_only_the_fold_in_flight(tmp_path):
 def test_equal_content_is_reused(count_fits):
     assert count_fits() == 2
     assert count_fits(*toy_cohort(), linear_model().fit(SCANS, LABELS)) == 0
+    assert count_fits(positive=0, unit="subject") == 0
     assert count_fits(n_repeats=2) == 2
 
 
@@ -52,7 +56,6 @@ def test_equal_content_is_reused(count_fits):
         {"labels": 1 - LABELS},
         {"model": linear_model(C=2)},
         {"random_state": 1},
-        {"positive": 0},
         {"train_shares": [0.5]},
     ],
     ids=lambda change: next(iter(change)),
@@ -99,3 +102,20 @@ def test_a_cut_file_and_a_failed_fold_run_again(count_fits, tmp_path):
     assert count_fits() == 1
     with pytest.warns(FitFailedWarning):
         assert [count_fits(model=linear_model(C=-1)) for _ in range(2)] == [2, 2]
+
+
+def test_a_store_is_checked_before_the_work(count_fits, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(PermissionError, match="file is not a writable folder"):
+        count_fits(store=tmp_path / "file" / "store")
+    assert not entries(tmp_path / "fits")
+
+
+def test_a_full_disk_loses_no_scores_and_is_told_with_its_file(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", full)
+    with pytest.warns(UserWarning, match=r"No space left on device: .*store.[0-9a-f]+\.json"):
+        results = run_benchmark(SCANS, LABELS, linear_model(), cv=2, store=tmp_path / "store")
+    assert results["auroc"].count() == 2

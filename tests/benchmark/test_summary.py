@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from skconn.benchmark import compare_models, summarize
-from skconn.benchmark.scoring import METRICS, TIMES
+from skconn.benchmark.scoring import TIMES, metric_names
 
 A = np.array([0.70, 0.74, 0.69, 0.80, 0.77])
 B = np.array([0.72, 0.79, 0.70, 0.86, 0.78])
@@ -16,7 +16,7 @@ def results_of(**scores):
     return pd.concat(
         pd.DataFrame(
             {"model": model, "train_share": 1.0, "repeat": 0, "fold": range(len(values)), "n_train": 80, "n_test": 20}
-            | dict.fromkeys([*METRICS, *TIMES], values)
+            | dict.fromkeys([*metric_names(False, False), *TIMES], values)
             | {"error": np.where(np.isnan(values), "ValueError: no", None)}
         )
         for model, values in scores.items()

@@ -25,7 +25,7 @@ def linear_model(*first_steps, **params):
 
 
 def scores_of(results):
-    return results.drop(columns=TIMES)
+    return results.drop(columns=[*TIMES, "method"])
 
 
 def log(path, entry):
@@ -56,6 +56,24 @@ class Witness(TransformerMixin, BaseEstimator):
             os._exit(1)
         self.fitted_ = True
         return self
+
+    def transform(self, X):
+        return X
+
+
+class Killer(TransformerMixin, BaseEstimator):
+    """Kills each process that fits it with this scan first."""
+
+    def __init__(self, name):
+        self.name = name
+
+    def fit_transform(self, X, y=None):
+        if X[0].name == self.name:
+            os._exit(1)
+        self.fitted_ = True
+        return X
+
+    fit = fit_transform
 
     def transform(self, X):
         return X

@@ -1,0 +1,60 @@
+"""Finding scans that are one recording under several names."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from skconn.data.graphs import Graphs
+from skconn.data.scans import MIN_FRAMES, Scan
+from skconn.numerics.signals import standardize
+
+_SKETCH_FRAMES, _SKETCH_REGIONS, _SKETCH_ENTRIES = 24, 64, 1500
+# Sketches within this cosine distance are compared in full. Two people's are about 1 apart.
+_SKETCH_DISTANCE = 0.4
+# The mean gap in standard deviations that rounding may leave between copies. Between people it is about 1.
+_ROUNDING = 0.05
+
+
+def find_originals(X: Sequence[Scan] | Graphs) -> np.ndarray:
+    """Return for each checked scan the index of its first copy, which is its own where there is none before it.
+
+    A copy may be rescaled, rounded, cut short or censored otherwise. Of graphs, only near-equal ones are copies.
+    """
+    if isinstance(X, Graphs):
+        values = X.blocks[X.channels[-1]].values
+        entries = np.random.default_rng(0).permutation(values.shape[1])[:_SKETCH_ENTRIES]
+        # Graphs that are empty or uniform are equal without being copies.
+        return _first_of_each(
+            values[:, entries] - values[:, entries].mean(axis=0),
+            lambda i, j: bool(np.abs(values[i] - values[j]).max() < _ROUNDING**2 * values[i].std()),
+        )
+    sketches = np.array([_sketch(scan.signals) for scan in X])
+    return _first_of_each(sketches, lambda i, j: _same_signals(X[i].signals, X[j].signals))
+
+
+def _first_of_each(sketches: np.ndarray, are_copies: Callable[[int, int], bool]) -> np.ndarray:
+    search = NearestNeighbors(radius=_SKETCH_DISTANCE, metric="cosine").fit(sketches)
+    originals = np.arange(len(sketches))
+    for scan, near in enumerate(search.radius_neighbors(sketches, sort_results=True)[1]):
+        originals[scan] = next((originals[other] for other in near[near < scan][:3] if are_copies(other, scan)), scan)
+    return originals
+
+
+def _sketch(signals: np.ndarray) -> np.ndarray:
+    """Whether a signal rises or falls is free of its units and its offset."""
+    start = np.isnan(signals).all(axis=1).argmin() // _SKETCH_FRAMES * _SKETCH_FRAMES
+    steps = np.diff(signals[start : start + _SKETCH_FRAMES + 1, :: signals.shape[1] // _SKETCH_REGIONS + 1], axis=0)
+    sketch = np.zeros((_SKETCH_FRAMES, steps.shape[1]), np.float32)
+    sketch[: len(steps)] = np.nan_to_num(np.sign(steps))
+    return sketch.ravel()
+
+
+def _same_signals(first: np.ndarray, second: np.ndarray) -> bool:
+    n_frames = min(len(first), len(second))
+    shared = np.flatnonzero(~(np.isnan(first[:n_frames]).all(axis=1) | np.isnan(second[:n_frames]).all(axis=1)))
+    if len(shared) < MIN_FRAMES:
+        return False
+    scores, other_scores = standardize(first[shared])[0], standardize(second[shared])[0]
+    live = scores.any(axis=0) & other_scores.any(axis=0)
+    return bool(live.any() and np.abs(scores - other_scores)[:, live].mean() < _ROUNDING)
