@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skconn import AffinityConnectivity
 from skconn.benchmark import summarize
-from skconn.inspection import compare_groups
+from skconn.data.graphs import Graphs
+from skconn.inspection import compare_groups, qc_fc
 from skconn.plotting import (
     BenchmarkDisplay,
     ChannelNetworkDisplay,
@@ -17,6 +18,7 @@ from skconn.plotting import (
     HistoryDisplay,
     LearningCurveDisplay,
     MatrixDisplay,
+    MotionDisplay,
     ReconstructionDisplay,
     WeightDistributionDisplay,
 )
@@ -61,6 +63,8 @@ def make_results():
         lambda ax: BenchmarkDisplay.from_results(make_results(), ax=ax),
         lambda ax: LearningCurveDisplay.from_results(make_results(), ax=ax),
         lambda ax: HistoryDisplay(HISTORY).plot(ax),
+        lambda ax: MotionDisplay({FORMULA: qc_fc(GRAPHS, np.arange(20))}).plot(ax),
+        lambda ax: MatrixDisplay.from_edges(compare_groups(GRAPHS, LABELS, level="networks", networks=NETWORKS), ax=ax),
     ],
 )
 def test_displays_use_the_given_axis_take_any_name_and_change_nothing_else(draw):
@@ -156,3 +160,47 @@ def test_an_affinity_models_reconstruction_and_history_are_drawn():
     display = ReconstructionDisplay.from_estimator(model, scans[0])
     assert_allclose(display.correlations_, model.reconstruct(scans[:1]).correlation[0], atol=1e-6)
     assert len(HistoryDisplay.from_estimator(model).lines_["train_loss"][0].get_xdata()) == 2
+
+
+@pytest.fixture(scope="module")
+def two_edges_differ():
+    graphs = np.random.default_rng(0).normal(size=(20, 50, 50))
+    graphs[LABELS == 0, 3, 40] += 9
+    graphs[LABELS == 0, 45, 7] -= 6
+    names = [f"{FORMULA} {index}" for index in range(50)]
+    labels = np.array([FORMULA, "control"])[LABELS]
+    return compare_groups(graphs, labels, region_names=names, n_permutations=99, random_state=0)
+
+
+def test_the_brain_shows_the_edges_that_differ_with_names_a_scale_and_no_head_where_undecided(two_edges_differ):
+    table = two_edges_differ.assign(undecided=two_edges_differ["source_index"] == 45)
+    display = ConnectomeDisplay.from_edges(table, np.random.default_rng(0).uniform(-50, 50, (50, 3)))
+    display.figure_.draw_without_rendering()
+    assert display.edges_.tolist() == [[45, 7], [3, 40]]
+    assert [type(arrow.get_arrowstyle()) for arrow in display.arrows_["axial"]] == [
+        ArrowStyle.Curve,
+        ArrowStyle.CurveFilledB,
+    ]
+    assert [line.split()[-1] for line in display.key_.get_text().splitlines()] == ["3", "7", "40", "45"]
+    assert " - control" in display.legend_.get_title().get_text()
+    scale = {handle.get_label(): handle.get_linewidth() for handle in display.legend_.legend_handles}
+    assert scale[f"{table['effect_size'].max():.2g}"] == pytest.approx(
+        display.arrows_["axial"][1].get_linewidth(), 0.05
+    )
+    assert not len(ConnectomeDisplay.from_edges(table[2:], np.zeros((50, 3))).edges_)
+
+
+def test_a_few_rows_are_shown_among_their_own_regions_and_p_values_as_signed_logarithms(two_edges_differ):
+    display = MatrixDisplay.from_edges(two_edges_differ.query("p_corrected <= 0.05"), value="p_corrected")
+    display.figure_.draw_without_rendering()
+    assert display.order_.tolist() == [3, 7, 40, 45]
+    assert_allclose(display.image_.get_array()[[0, 3], [2, 1]], [2, -2])
+    assert " - control" in display.colorbar_.ax.get_ylabel()
+    assert np.argwhere(MatrixDisplay.from_edges(two_edges_differ).marked).tolist() == [[3, 40], [45, 7]]
+
+
+def test_a_dead_region_does_not_lower_a_mean_or_count_as_zeros():
+    live = np.c_[LABELS == 0, np.ones((20, 3), bool)]
+    graphs = Graphs.from_array(1.0 * live[:, :, None] * live[:, None], live=live)
+    assert_allclose(MatrixDisplay.from_graphs(graphs).matrix, 1)
+    assert WeightDistributionDisplay.from_graphs(graphs).weights["Edges"].all()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skconn.data.scans import Scan
+from skconn.data.scans import Scan, region_code
 
 
 class AlignedPrior:
@@ -19,15 +19,18 @@ class AlignedPrior:
         matrix, names = _read(prior)
         self._matrix = np.pad(matrix, (0, 1), constant_values=np.nan)
         cohort_names = next((scan.region_names for scan in scans if scan.region_names), None)
+        by_code = {code: name for name, code in getattr(prior, "attrs", {}).get("codes", {}).items()}
         self._rows = []
         for index, scan in enumerate(scans):
             regions = scan.covariates.get("atlas_regions")
             if regions is not None:
                 _check_patches(index, scan, regions, names)
-                self._rows.append(_look_up(index, regions, names, "Use the atlas that the prior was written for."))
+                self._rows.append(
+                    _look_up(index, regions, names, by_code, "Use the atlas that the prior was written for.")
+                )
             elif names and cohort_names:
                 mend = "Give both the same names, or pass prior.to_numpy() if its order is the scans'."
-                self._rows.append(_look_up(index, cohort_names, names, mend))
+                self._rows.append(_look_up(index, cohort_names, names, by_code, mend))
             elif len(matrix) == scan.shape[1]:
                 self._rows.append(np.arange(len(matrix)))
             else:
@@ -72,7 +75,8 @@ def _check_patches(index: int, scan: Scan, regions: Sequence[str], names: dict[s
         raise ValueError(f"No patch of scan {index} has an atlas region. Draw the patches with an atlas, or no prior.")
 
 
-def _look_up(index: int, regions: Sequence[str], names: dict[str, int], mend: str) -> np.ndarray:
+def _look_up(index: int, regions: Sequence[str], names: dict[str, int], by_code: dict, mend: str) -> np.ndarray:
+    regions = [region if region in names else by_code.get(region_code(region), region) for region in regions]
     if missing := sorted({region for region in regions if region and region not in names}):
         raise ValueError(f"prior lacks {len(missing)} regions of scan {index}, such as {missing[0]!r}. {mend}")
     return np.array([names.get(region, -1) for region in regions])

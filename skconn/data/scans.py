@@ -1,5 +1,6 @@
 """The `Scan` container, and the record of a scan that its graph keeps."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -183,6 +184,12 @@ def as_arrays(scans: Scans) -> list[np.ndarray]:
 def region_labels(estimator: Any) -> np.ndarray:
     """Return a fitted estimator's region names, or the regions' indices where they have none."""
     return getattr(estimator, "feature_names_in_", np.arange(estimator.n_features_in_))
+
+
+def region_code(name: str) -> int | None:
+    """Return the atlas's code in a header that is no more than that, such as ``#2001`` or AFNI's ``Mean_2001``."""
+    match = re.fullmatch(r"(?:#|(?:NZ)?Mean_)?(\d+)", name.strip())
+    return int(match[1]) if match else None
 
 
 def _as_signals(values: Any) -> np.ndarray:

@@ -1,7 +1,12 @@
+from .comparison import associate_edges as associate_edges
 from .comparison import compare_groups as compare_groups
+from .export import to_networkx as to_networkx
 from .importance import edge_importance as edge_importance
 from .models import unshaped_graphs as unshaped_graphs
-from .networks import assign_networks as assign_networks
+from .motion import qc_fc as qc_fc
+from .regions import assign_networks as assign_networks
+from .regions import name_regions as name_regions
+from .regions import read_regions as read_regions
 from .significance import permutation_test_score as permutation_test_score
 from .summaries import correlate_with_networks as correlate_with_networks
 from .summaries import summarize_networks as summarize_networks

@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from skconn.data.graphs import as_stack
-from skconn.inspection.edges import contrasted_classes, list_edges, positions_of
+from skconn.data.graphs import Graphs, as_stack
+from skconn.inspection.edges import list_edges, positions_of
 from skconn.inspection.models import connectivity_index, transform_through
 
 _SCANS_A_BATCH = 8
 _FEATURE_NAME = r"^(?P<source_index>\d+) (?P<link>--|->) (?P<target_index>\d+)\D*(?P<channel>\d+)?\D*$"
 
 
-def attribute_edges(steps: Sequence[Any], scans: Any, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+def attribute_edges(
+    steps: Sequence[Any], scans: Any, y: np.ndarray, groups: np.ndarray
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """Return the edges, then their importances and slopes, each of shape (n_contrasts, n_edges)."""
     *transformers, classifier = steps
-    contrasted = contrasted_classes(len(classifier.classes_))
+    contrasted = np.searchsorted(classifier.classes_, groups)
     members = np.equal.outer(classifier.classes_[contrasted], y)
     if not (members.any(axis=1) & ~members.all(axis=1)).all():
         raise ValueError(
@@ -32,6 +34,7 @@ def attribute_edges(steps: Sequence[Any], scans: Any, y: np.ndarray) -> tuple[pd
         return _of_network(classifier, as_stack(inputs), contrasted, contrasts)
     if hasattr(classifier, "coef_") and connectivity_index(transformers) is not None:
         vectors, coef = np.asarray(inputs), np.atleast_2d(classifier.coef_)
+        coef = (np.vstack([-coef, coef]) if len(coef) == 1 else coef)[contrasted]
         return _edges_of_vector(transformers), coef * (contrasts @ vectors), coef * vectors.std(axis=0)
     raise TypeError(
         f"Cannot attribute the predictions of {type(classifier).__name__} to edges. End the pipeline in "
@@ -50,7 +53,7 @@ def _of_network(
         sums[0] += np.einsum("kn,nk...->k...", contrasts[:, batch], attributions)
         sums[1] += np.einsum("n...,nk...->k...", (graphs[batch] - mean) / spread, attributions) / len(graphs)
 
-    edges = list_edges(graphs, range(graphs.shape[1]))
+    edges = list_edges(Graphs.from_array(graphs), range(graphs.shape[1]))
     channels, sources, targets = positions_of(edges)
     mirrored = sums[..., channels, targets, sources] * ~edges["directed"].to_numpy()
     importances, slopes = sums[..., channels, sources, targets] + mirrored

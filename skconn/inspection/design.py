@@ -1,117 +1,194 @@
-"""Who may swap labels with whom: subjects, sites and the folds that respect them."""
+"""What a test asks of a cohort: who may swap labels with whom, and what is adjusted for."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.model_selection import StratifiedGroupKFold
 
-from skconn._utils.params import HasMethods, Interval
-from skconn.data.covariates import as_categories, covariate_table, is_site
+from skconn.data.checks import TR_TOLERANCE
+from skconn.data.covariates import (
+    as_categories,
+    as_numbers,
+    covariate_table,
+    is_categorical,
+    is_motion,
+    is_site,
+    name_sites,
+)
 from skconn.data.graphs import records_of
+from skconn.data.scans import Record
 from skconn.data.subjects import subjects_of
-from skconn.data.targets import check_labels
-
-CV = [Interval(Integral, 2, None, closed="left"), HasMethods(["split"])]
+from skconn.data.targets import Targets, check_labels, check_numbers
 
 
 @dataclass(frozen=True)
 class Design:
     """A cohort as units that swap labels within blocks.
 
-    Where each subject has one label, the units are subjects and the blocks are sites. Where subjects are scanned
-    under several labels, the units are scans and the blocks are subjects.
+    Where labels differ between subjects, the units are subjects, and a block is one site at one TR. Where they differ
+    within subjects, the units are scans, and a block is one subject's at one site and TR.
     """
 
-    classes: np.ndarray
-    subjects: np.ndarray  #: of each scan
-    units: np.ndarray  #: of each scan
-    targets: np.ndarray  #: of each unit
-    blocks: np.ndarray  #: of each unit
+    scans: np.ndarray  # the indices of those that take part
+    units: np.ndarray  # of each of those scans
+    blocks: np.ndarray  # of each unit
+    subjects: np.ndarray  # of each unit
+
+    @classmethod
+    def of_subjects(cls, targets: Targets) -> "Design":
+        """Return the subjects whose target is known, all in one block."""
+        scans = np.flatnonzero(~np.isnan(targets.strata))
+        units, subjects = pd.factorize(targets.subjects[scans])
+        return cls(scans, units, np.zeros_like(subjects), subjects)
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """Return each unit's mean of the values that are not NaN, given a row for every scan."""
+        members = sparse.csr_array(
+            (np.ones(len(self.scans), values.dtype), (self.units, self.scans)), shape=(len(self.blocks), len(values))
+        )
+        known = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            return members @ np.where(known, values, 0) / (members @ known)
 
     def shuffles(self, n_permutations: int, rng: np.random.RandomState) -> np.ndarray:
-        """Return orders of the units that keep each in its block, as rows. The first row is the identity."""
-        orders = np.tile(np.arange(len(self.blocks)), (n_permutations + 1, 1))
-        keys = self.blocks + rng.random_sample(orders[1:].shape)
-        orders[1:, np.argsort(self.blocks, kind="stable")] = np.argsort(keys, axis=1)
+        """Return orders of the units that keep each in its block, as rows."""
+        orders = np.empty((n_permutations, len(self.blocks)), int)
+        keys = self.blocks + rng.random_sample(orders.shape)
+        orders[:, np.argsort(self.blocks, kind="stable")] = np.argsort(keys, axis=1)
         return orders
 
 
-def make_design(y: ArrayLike, n_scans: int, groups: ArrayLike | None, sites: ArrayLike | None) -> Design:
-    """Check labels, subjects and sites, and decide what is shuffled within what."""
-    labels = check_labels(y, n_scans, groups=groups)
-    if sites is not None and np.size(sites) != n_scans:
-        raise ValueError(f"Got {n_scans} scans and {np.size(sites)} sites. Give one site a scan.")
-    scans = pd.DataFrame({"target": labels.codes, "subject": labels.subjects, "site": 0})
+def carried_records(X: Any) -> list[Record]:
+    """Return what scans or graphs know about each scan, or blank records for bare arrays."""
+    return records_of(X) or [Record()] * len(X)
+
+
+def check_targets(y: ArrayLike, records: Sequence[Record], groups: ArrayLike | None, are_numbers: bool) -> Targets:
+    """Check labels or numbers. The subjects are those of the records, unless `groups` gives them."""
+    check = check_numbers if are_numbers else check_labels
+    return check(y, len(records), groups=subjects_of(records) if groups is None else groups)
+
+
+def make_design(
+    targets: Targets, records: Sequence[Record], sites: ArrayLike | None, covariates: pd.DataFrame | None = None
+) -> Design:
+    """Decide what is shuffled within what, and refuse a cohort in which nothing can be."""
+    if sites is None:
+        sites = name_sites(pd.concat([covariate_table(records), covariates], axis=1))
+    elif np.size(sites) != len(records):
+        raise ValueError(f"Got {len(records)} scans and {np.size(sites)} sites. Give one site a scan.")
+    scans = pd.DataFrame({"target": targets.strata, "subject": targets.subjects, "site": 0, "TR": _protocols(records)})
     if sites is not None:
-        scans["site"] = pd.factorize(as_categories(pd.Series(sites)))[0]
+        scans["site"] = pd.factorize(as_categories(pd.Series(np.ravel(sites))))[0]
+    scans = scans[~np.isnan(targets.values).all(axis=1)]
 
-    subjects = scans.groupby("subject")
-    changes_label = subjects["target"].nunique() > 1
-    if changes_label.mean() >= 0.5:
-        units, targets, blocks = scans.index, scans["target"], scans.groupby(["subject", "site"]).ngroup()
-    elif changes_label.any():
-        indices = scans.index[scans["subject"] == changes_label.idxmax()].tolist()
-        raise ValueError(
-            f"Scans {indices} are one subject's and differ in label, while most subjects have one label. "
-            "Keep one label a subject, or only the subjects who have several."
-        )
-    else:
-        units, targets = scans["subject"], subjects["target"].first()
-        blocks = pd.factorize(subjects["site"].agg(frozenset))[0]
-    design = Design(labels.classes, *map(np.asarray, (scans["subject"], units, targets, blocks)))
-    _check_comparable(design, scans.groupby("target")["subject"].nunique())
-    return design
-
-
-def _check_comparable(design: Design, n_subjects: pd.Series) -> None:
-    if n_subjects.min() < 2 and (design.subjects.any() or np.bincount(design.targets).min() < 2):
-        raise ValueError(
-            f"Only one subject has the label {design.classes.tolist()[n_subjects.idxmin()]!r}; two are needed."
-        )
-    if pd.Series(design.targets).groupby(design.blocks).nunique().max() < 2:
-        raise ValueError("No site has two labels, so the groups cannot be told from the sites. Add a site with both.")
-
-
-def carried_groups(X: Any) -> np.ndarray | None:
-    """Return the subjects that scans or graphs carry, if any."""
-    return subjects_of(records) if (records := records_of(X)) else None
-
-
-def sites_among(covariates: pd.DataFrame) -> np.ndarray | None:
-    """Return a code for each combination of the covariates that are named as a site or scanner, if any."""
-    names = list(filter(is_site, covariates))
-    if not names:
-        return None
-    return covariates[names].apply(as_categories).groupby(names, dropna=False).ngroup().to_numpy()
-
-
-def carried_sites(X: Any) -> np.ndarray | None:
-    """Return the sites that scans carry, if any."""
-    return sites_among(covariate_table(scans)) if (scans := records_of(X)) else None
-
-
-def subject_folds(cv: Any, X: Any, y: np.ndarray, subjects: np.ndarray, seed: int) -> list:
-    """Return the folds of a splitter, or `cv` stratified folds that keep each subject's scans together."""
-    if not hasattr(cv, "split"):
-        n_subjects = pd.Series(subjects).groupby(y).nunique()
-        if n_subjects.min() < cv:
+    is_paired = _varies_within_subjects(scans, targets)
+    units = np.arange(len(scans)) if is_paired else pd.factorize(scans["subject"])[0]
+    by_unit = scans.groupby(units)
+    if targets.are_numbers and by_unit["target"].mean().nunique() < 2:
+        raise ValueError("y is the same for all subjects, so there is nothing to test.")
+    for strata in (["site"], ["site", "TR"]):
+        codes = scans.groupby(["subject"] * is_paired + strata).ngroup()
+        blocks = pd.factorize(codes.groupby(units).agg(frozenset))[0]
+        if by_unit["target"].mean().groupby(blocks).nunique().max() < 2:
+            where = "site" if strata == ["site"] else "TR within a site" if scans["site"].any() else "TR"
             raise ValueError(
-                f"cv={cv} needs {cv} subjects of each label; {n_subjects.idxmin()} has {n_subjects.min()}."
+                f"No {where} has two {'values of y' if targets.are_numbers else 'labels'}"
+                f"{' of one subject' * is_paired}, so their effect cannot be told from that of the {strata[-1]}, and "
+                f"nothing is left to test. Add scans of one {strata[-1]} that differ in y."
             )
-        cv = StratifiedGroupKFold(cv, shuffle=True, random_state=seed)
-    folds = list(cv.split(X, y, subjects if "groups" in cv.get_metadata_routing().split.requests else None))
-    if any(np.isin(subjects[test], subjects[train]).any() for train, test in folds):
-        raise ValueError(
-            "cv puts one subject's scans in both training and test sets. Pass a number, or a group splitter."
-        )
-    return folds
+    return Design(scans.index.to_numpy(), units, blocks, by_unit["subject"].first().to_numpy())
+
+
+def choose_covariates(covariates: Any, records: Sequence[Record], targets: Targets, take_all: bool) -> pd.DataFrame:
+    """Return the table that `covariates` gives or names. By default it holds motion, or all that the scans carry."""
+    if covariates is None:
+        table = _other_than(targets, covariate_table(records))
+        return _filled(table if take_all else table[list(filter(is_motion, table))])
+    is_list = isinstance(covariates, list | tuple)
+    are_names = is_list and (
+        len(covariates) != len(records) or all(name in records[0].covariates for name in covariates)
+    )
+    if isinstance(covariates, str) or are_names:
+        return covariate_table(records, covariates)
+    table = pd.DataFrame(covariates).reset_index(drop=True)
+    if len(table) != len(records):
+        raise ValueError(f"Got {len(records)} graphs and {len(table)} rows of covariates. Give a row a scan, or names.")
+    return table
+
+
+def frame_terms(records: Sequence[Record]) -> pd.DataFrame:
+    """Return covariates that span how shrinkage and bias follow a scan's usable frames and its gaps."""
+    usable, total = np.array([(record.n_usable, record.n_frames) for record in records], float).T
+    terms = {"usable frames": np.log(usable), "1 / usable frames": 1 / usable, "censored share": 1 - usable / total}
+    return pd.DataFrame(terms).loc[:, lambda table: table.nunique() > 1]
+
+
+def encode(table: pd.DataFrame, scans: np.ndarray) -> np.ndarray:
+    """Return covariates as columns of numbers. Those of `scans` may not be missing."""
+    columns = [np.empty((len(table), 0))]
+    for name, values in table.items():
+        if (missing := values.iloc[scans].isna()).any() and not is_site(name):
+            raise ValueError(
+                f"Scan {missing.idxmax()} has no value for {name!r}. Leave that scan out, or that covariate."
+            )
+        columns.append(pd.get_dummies(as_categories(values)) if is_categorical(values) else as_numbers(values))
+    return np.column_stack(columns).astype(float)
 
 
 def averager(codes: np.ndarray) -> sparse.csr_array:
     """Return the matrix whose product with an array averages the rows that share a code."""
     return sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(len(codes)))))
+
+
+def _protocols(records: Sequence[Record]) -> np.ndarray:
+    """Number the TRs, with one number for those that differ only by rounding, and 0 where it is unknown."""
+    starts: list[float] = []
+    for tr in sorted({record.tr for record in records if record.tr}):
+        if not starts or tr > starts[-1] * (1 + TR_TOLERANCE):
+            starts.append(tr)
+    return np.searchsorted(starts, [record.tr or 0 for record in records], side="right")
+
+
+def _varies_within_subjects(scans: pd.DataFrame, targets: Targets) -> bool:
+    by_subject = scans.groupby("subject")["target"]
+    if targets.are_numbers:
+        means = by_subject.transform("mean")
+        return bool((scans["target"] - means).var() > means.var())
+    changes_label = by_subject.nunique() > 1
+    if 0 < changes_label.mean() < 0.5:
+        indices = scans.index[scans["subject"] == changes_label.idxmax()].tolist()
+        raise ValueError(
+            f"Scans {indices} are one subject's and differ in label, while most subjects have one label. "
+            "Keep one label a subject, or only the subjects who have several."
+        )
+    counts = scans.groupby("target")["subject"].agg("nunique" if len(changes_label) > 1 else "size")
+    if counts.min() < 2:
+        raise ValueError(
+            f"Only one subject has the label {targets.classes.tolist()[counts.idxmin()]!r}; two are needed."
+        )
+    return bool(changes_label.any())
+
+
+def _other_than(targets: Targets, table: pd.DataFrame) -> pd.DataFrame:
+    """Drop the covariate that is the number under test. One that equals the labels may be a confound, and stays."""
+    if not targets.are_numbers:
+        return table
+    numbers, known = table.apply(pd.to_numeric, errors="coerce").astype(float), ~np.isnan(targets.strata)
+    return table.loc[:, ~np.isclose(numbers.T, targets.strata)[:, known].all(axis=1)]
+
+
+def _filled(table: pd.DataFrame) -> pd.DataFrame:
+    """Give unknown values the mean, and a term of their own, since the caller did not ask for these covariates."""
+    filled = table.dropna(axis=1, how="all")
+    for name, values in filled.items():
+        if values.isna().any() and not is_site(name):
+            warnings.warn(f"{values.isna().sum()} scans have no {name!r}, and are not adjusted for it.", stacklevel=5)
+            filled[f"unknown {name}"] = values.isna().astype(float)
+            filled[name] = values.fillna("n/a" if is_categorical(values) else as_numbers(values).mean())
+    return filled

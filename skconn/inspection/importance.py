@@ -6,19 +6,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import _safe_indexing
 
 from skconn._utils.parallel import parallel_map
 from skconn._utils.params import HasMethods, shared, validate_params
+from skconn.data.folds import CV, outer_folds
 from skconn.data.scans import region_labels
-from skconn.data.targets import check_labels
 from skconn.inspection.attribution import attribute_edges
-from skconn.inspection.design import CV, carried_groups, subject_folds
-from skconn.inspection.edges import contrasted_classes, edge_table
+from skconn.inspection.design import carried_records, check_targets
+from skconn.inspection.edges import Contrasts, name_edges
 from skconn.inspection.models import connectivity_index, fitted_steps
-
-_EDGE = ["source", "target", "channel", "group"]
-_POSITION = ["directed", "source_index", "target_index"]
+from skconn.inspection.regions import carried, describe_regions
 
 
 @validate_params(
@@ -30,6 +28,7 @@ def edge_importance(
     X: Any,
     y: ArrayLike,
     *,
+    positive: Any = None,
     cv: Any = 5,
     prefit: bool = False,
     groups: ArrayLike | None = None,
@@ -51,6 +50,8 @@ def edge_importance(
     X : list of scans
         Or graphs, for a bare classifier.
     y : array-like of shape (n_scans,)
+    positive : label, optional
+        As in `compare_groups`.
     cv : int or splitter
         A number gives stratified folds that keep subjects together.
     prefit : bool
@@ -82,24 +83,28 @@ def edge_importance(
        source  target  stability
     0       1       4        1.0
     """
-    labels = check_labels(y, len(X), groups=carried_groups(X) if groups is None else groups)
-    y = labels.classes[labels.codes]
-    folds = subject_folds(cv, X, y, labels.subjects, check_random_state(random_state).randint(2**31 - 1))
+    records = carried_records(X)
+    targets = check_targets(y, records, groups, are_numbers=False)
+    y, contrasts = targets.classes[targets.codes], Contrasts.of_classes(targets.classes, positive)
 
     def explain(fold: tuple[np.ndarray, np.ndarray]) -> pd.DataFrame:
         train, test = fold
         steps = fitted_steps(model if prefit else clone(model).fit(_safe_indexing(X, train), y[train]))
-        edges, importance, slope = attribute_edges(steps, _safe_indexing(X, test), y[test])
-        classes, regions = steps[-1].classes_, region_labels(steps[connectivity_index(steps) or 0])
-        return edge_table(edges, regions, classes[contrasted_classes(len(classes))], importance=importance, slope=slope)
+        edges, importance, slope = attribute_edges(steps, _safe_indexing(X, test), y[test], contrasts.groups)
+        labels = region_labels(steps[connectivity_index(steps) or 0])
+        regions = describe_regions(records, len(labels), carried(records, "region_names") or labels)
+        return contrasts.tabulate(name_edges(edges, regions), importance=importance, slope=slope)
 
+    folds = outer_folds(cv, targets, random_state)
     return _over_folds(list(parallel_map(explain, folds, n_jobs=n_jobs, verbose=verbose, description="Folds")))
 
 
 def _over_folds(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Average the folds' tables. An edge that one fold's model lacks counts as zero there."""
+    keys = tables[0].columns.drop(["importance", "slope"]).tolist()
     rows = pd.concat(tables).eval("square = importance ** 2").eval("stability = importance > 0")
-    means = rows.groupby(_EDGE + _POSITION, sort=False).sum() / len(tables)
+    means = rows.groupby(keys, sort=False, observed=True).sum() / len(tables)
     means["importance_std"] = np.sqrt((means["square"] - means["importance"] ** 2).clip(lower=0))
     ranked = means.sort_values("importance", ascending=False, kind="stable").reset_index()
-    return ranked[[*_EDGE, "importance", "importance_std", "stability", "slope", *_POSITION]]
+    split = keys.index("contrast") + 1
+    return ranked[[*keys[:split], "importance", "importance_std", "stability", "slope", *keys[split:]]]

@@ -5,7 +5,6 @@ from copy import copy
 from functools import partial
 from typing import Any
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -16,34 +15,50 @@ from skconn.connectivity.confounds import ConfoundRemover
 from skconn.data.scans import Scans
 
 
-def unshaped_graphs(model: Any, scans: Scans) -> np.ndarray:
+def unshaped_graphs(model: Any, scans: Scans, *, output: str | None = None, remove_confounds: bool = True) -> Any:
     """Return a fitted model's graphs as they are before any label or prediction shapes them.
 
     `TaskAwareDagPipeline.transform` leans each graph toward the predicted label, even on edges that do not differ, so
-    a test of those graphs is circular. These are the ones to pass to `compare_groups`.
+    a test of those graphs would be circular. These are the ones to test.
 
     Parameters
     ----------
     model : estimator
-        A fitted `TaskAwareDagPipeline`, connectivity transformer, or pipeline or search that holds one.
+        A fitted task-aware model, connectivity transformer, or pipeline or search that holds one.
     scans : list of scans
+    output : {"matrix"}, optional
+        ``"matrix"`` gives matrices in place of a graph output. A vector output always becomes matrices.
+    remove_confounds : bool
+        Whether a `ConfoundRemover` or `ComBat` in the model acts. It is then fitted on `scans`.
 
     Returns
     -------
-    graphs : ndarray
-        The transformer's graph output, or else its matrices. A `ConfoundRemover` takes its slopes from `scans`.
+    graphs : Graphs
+
+    See Also
+    --------
+    compare_groups, associate_edges : The tests that take these graphs.
     """
     steps = fitted_steps(model)
     index = connectivity_index(steps)
     if index is None:
         raise TypeError(f"{type(model).__name__} has no connectivity transformer of skconn's, so it has no graphs.")
-    connectivity, inputs = steps[index], transform_through(steps[:index], scans)
-    if isinstance(connectivity, ConfoundRemover):
-        unshaped = FunctionTransformer(partial(unshaped_graphs, connectivity.connectivity_))
-        return clone(connectivity).set_params(connectivity=unshaped).fit_transform(inputs)
-    if connectivity.output == "vector":
-        connectivity = copy(connectivity).set_params(output="matrix")
-    return connectivity.transform(inputs)
+    step, inputs = steps[index], transform_through(steps[:index], scans)
+    if isinstance(step, ConnectivityTransformer):
+        return copy(step).set_params(output=output or step.output.replace("vector", "matrix")).transform(inputs)
+    inner = partial(unshaped_graphs, step.connectivity_, output=output, remove_confounds=remove_confounds)
+    if not remove_confounds:
+        return inner(inputs)
+    return clone(step).set_params(connectivity=FunctionTransformer(inner)).fit_transform(inputs)
+
+
+def connectivity_of(model: Any) -> ConnectivityTransformer | None:
+    """Return the transformer that makes a fitted model's graphs, from within any removal of confounds."""
+    steps = fitted_steps(model)
+    if (index := connectivity_index(steps)) is None:
+        return None
+    step = steps[index]
+    return step if isinstance(step, ConnectivityTransformer) else connectivity_of(step.connectivity_)
 
 
 def fitted_steps(model: Any) -> list[Any]:

@@ -9,7 +9,9 @@ from sklearn.utils import check_random_state
 
 from skconn._utils.parallel import parallel_map
 from skconn._utils.params import POSITIVE_COUNT, HasMethods, shared, validate_params
-from skconn.inspection.design import CV, carried_groups, carried_sites, make_design, subject_folds
+from skconn.data.folds import CV, outer_folds
+from skconn.data.subjects import first_scans
+from skconn.inspection.design import carried_records, check_targets, make_design
 
 
 @validate_params(
@@ -74,19 +76,20 @@ def permutation_test_score(
     >>> score, p_value
     (1.0, 0.05)
     """
-    groups = carried_groups(X) if groups is None else groups
-    design = make_design(y, len(X), groups, carried_sites(X) if sites is None else sites)
+    records = carried_records(X)
+    targets = check_targets(y, records, groups, are_numbers=False)
+    design = make_design(targets, records, sites)
     if scoring is None:
-        scoring = "roc_auc" if len(design.classes) == 2 else "roc_auc_ovr"
+        scoring = "roc_auc" if len(targets.classes) == 2 else "roc_auc_ovr"
     rng = check_random_state(random_state)
     seed = rng.randint(2**31 - 1)
 
     def score(order: np.ndarray) -> float:
-        labels = design.classes[design.targets[order][design.units]]
-        folds = subject_folds(cv, X, labels, design.subjects, seed)
+        shuffled = targets._replace(values=targets.values[first_scans(design.units)[order][design.units]])
+        labels, folds = targets.classes[shuffled.codes], outer_folds(cv, shuffled, seed)
         return np.nanmean(cross_val_score(estimator, X, labels, cv=folds, scoring=scoring, error_score="raise"))
 
-    orders = list(design.shuffles(n_permutations, rng))
+    orders = [np.arange(len(design.blocks)), *design.shuffles(n_permutations, rng)]
     scores = np.array(list(parallel_map(score, orders, n_jobs=n_jobs, verbose=verbose, description="Permutations")))
     # Written so that a score of NaN counts against significance.
     return float(scores[0]), scores[1:], float(np.mean(~(scores < scores[0] - 1e-12)))

@@ -6,4 +6,5 @@ from .history import HistoryDisplay as HistoryDisplay
 from .matrix import MatrixDisplay as MatrixDisplay
 from .predictions import PredictionDisplay as PredictionDisplay
 from .reconstruction import ReconstructionDisplay as ReconstructionDisplay
+from .weights import MotionDisplay as MotionDisplay
 from .weights import WeightDistributionDisplay as WeightDistributionDisplay

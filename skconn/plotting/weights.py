@@ -1,4 +1,4 @@
-"""How edge weights are distributed."""
+"""How edge weights, and their correlations with motion, are distributed."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from skconn.plotting.style import as_matrices, axes_or_new, color, dashes, literal, open_frame
+from skconn.data.graphs import Graphs
+from skconn.plotting.style import GREY, as_graphs, axes_or_new, color, dashes, literal, open_frame
 
 
 class WeightDistributionDisplay:
@@ -22,6 +23,10 @@ class WeightDistributionDisplay:
     ----------
     steps_ : list of StepPatch
     ax_, figure_ : matplotlib artists
+
+    See Also
+    --------
+    MatrixDisplay : Where the weights lie.
 
     Examples
     --------
@@ -40,9 +45,7 @@ class WeightDistributionDisplay:
     ) -> Self:
         """Plot the off-diagonal weights of a stack of graphs, or of each in a dict by name."""
         named = graphs if isinstance(graphs, Mapping) else {"Edges": graphs}
-        stacks = {name: as_matrices(stack, channel) for name, stack in named.items()}
-        weights = {name: stack[:, ~np.eye(stack.shape[1], dtype=bool)].ravel() for name, stack in stacks.items()}
-        return cls(weights).plot(ax)
+        return cls({name: _weights(as_graphs(stack), channel) for name, stack in named.items()}).plot(ax)
 
     def plot(self, ax: Axes | None = None, *, n_bins: int = 81, log: bool = True) -> Self:
         """Draw the histograms. A logarithmic axis keeps a sparse graph's edges visible beside its zeros."""
@@ -58,3 +61,48 @@ class WeightDistributionDisplay:
         ax.legend(self.steps_, literal(labels), frameon=False, fontsize="small")
         open_frame(ax)
         return self
+
+
+class MotionDisplay:
+    """Histograms of the edges' correlations with head motion, such as before and after confounds are removed.
+
+    Parameters
+    ----------
+    results : dict
+        A result of `skconn.inspection.qc_fc` for each name.
+
+    Attributes
+    ----------
+    steps_ : list of StepPatch
+    ax_, figure_ : matplotlib artists
+
+    See Also
+    --------
+    skconn.inspection.qc_fc : The correlations.
+    """
+
+    def __init__(self, results: Mapping[Any, Any]) -> None:
+        self.results = results
+
+    def plot(self, ax: Axes | None = None, *, n_bins: int = 41) -> Self:
+        """Draw the histograms, with each one's summary in the legend."""
+        correlations = {name: result.correlations for name, result in self.results.items()}
+        display = WeightDistributionDisplay(correlations).plot(ax, n_bins=n_bins, log=False)
+        self.steps_, self.ax_, self.figure_ = display.steps_, display.ax_, display.figure_
+        labels = [
+            f"{name}: median |r| {result.median:.2f}, {result.share_significant:.0%} of edges at p < 0.05"
+            for name, result in self.results.items()
+        ]
+        self.ax_.legend(
+            self.steps_, literal(labels), frameon=False, fontsize="small", loc="lower left", bbox_to_anchor=(0, 1)
+        )
+        self.ax_.axvline(0, color=GREY, linewidth=0.8)
+        self.ax_.set_xlabel("Correlation of an edge with head motion")
+        return self
+
+
+def _weights(graphs: Graphs, channel: int) -> np.ndarray:
+    """Return all entries off the diagonal, but those of dead regions."""
+    block, live = graphs.blocks[graphs.channels[channel]], graphs.live
+    counts = live[:, :, np.newaxis] & live[:, np.newaxis] & ~np.eye(live.shape[1], dtype=bool)
+    return block.layout.unpack(block.values)[counts]

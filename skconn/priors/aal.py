@@ -20,7 +20,17 @@ def aal_prior() -> pd.DataFrame:
     Returns
     -------
     DataFrame of shape (116, 116)
-        Symmetric zeros and ones, named and ordered as the atlas is.
+        Symmetric zeros and ones, named and ordered as the atlas is. ``attrs["codes"]`` holds each name's code in the
+        atlas's image, by which scans with numeric headers, such as ABIDE's, find their regions.
+
+    See Also
+    --------
+    prior_from_networks, prior_from_language_model : Priors for other atlases.
+
+    References
+    ----------
+    Tzourio-Mazoyer et al. (2002). Automated anatomical labeling of activations in SPM using a macroscopic anatomical
+    parcellation of the MNI MRI single-subject brain. NeuroImage 15, 273-289.
 
     Examples
     --------
@@ -29,13 +39,19 @@ def aal_prior() -> pd.DataFrame:
     [1.0, 0.0]
     """
     with (files("skconn.priors") / "aal.csv").open() as file:
-        partners = pd.read_csv(file, index_col="structure")["affiliated"].str.split()
-    regions = region_index(dict.fromkeys(name for structure in partners.index for name in _sides(structure)))
+        table = pd.read_csv(file, index_col="structure")
+    partners = table["affiliated"].str.split()
+    # The right side's code follows the left's.
+    codes = {
+        name: code + name.endswith("_R") for structure, code in table["code"].items() for name in _sides(structure)
+    }
     pairs = [_sides(structure) for structure in partners.index]
     for structure, partner in partners.explode().items():
         crosses = structure.startswith("Cerebelum") != partner.startswith("Cerebelum")
         pairs += zip(_sides(structure), _sides(partner)[:: -1 if crosses else 1], strict=True)
-    return prior_from_pairs(regions, pairs)
+    prior = prior_from_pairs(region_index(codes), pairs)
+    prior.attrs["codes"] = codes
+    return prior
 
 
 def _sides(structure: str) -> tuple[str, str]:

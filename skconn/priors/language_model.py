@@ -41,6 +41,10 @@ def prior_from_language_model(
     answers : dict
         Every answer, by region.
 
+    See Also
+    --------
+    aal_prior : A ready table for the AAL atlas.
+
     Examples
     --------
     >>> names = ["Precentral_L", "Postcentral_L", "Calcarine_L"]

@@ -24,6 +24,10 @@ def prior_from_networks(
     -------
     DataFrame of shape (n_regions, n_regions)
 
+    See Also
+    --------
+    skconn.inspection.assign_networks : Each region's network, from its position.
+
     Examples
     --------
     >>> prior_from_networks({"V1": "visual", "V2": "visual", "M1": "motor"})

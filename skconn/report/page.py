@@ -14,7 +14,7 @@ from skconn.data.checks import check_scans
 from skconn.data.scans import DeadRegionWarning, Scans
 from skconn.data.subjects import subjects_of
 from skconn.data.targets import check_labels
-from skconn.inspection.networks import check_networks
+from skconn.inspection.regions import check_networks
 from skconn.io import atomic_write
 from skconn.plotting.history import HistoryDisplay, last_history
 from skconn.report.cohort import describe_groups, inspect_scans

@@ -11,6 +11,7 @@ from scipy import stats
 from skconn import FunctionalConnectivity, Scan
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Record
+from skconn.data.targets import check_labels
 from skconn.inspection import compare_groups
 from skconn.inspection.design import make_design
 
@@ -174,11 +175,11 @@ def test_scans_supply_names_subjects_sites_and_covariates():
 def test_shuffles_move_whole_subjects_within_their_site(subjects):
     n_scans, sites = np.array([(1, 0)] * 2 + subjects).T
     groups = np.arange(len(sites)).repeat(n_scans)
-    design = make_design(groups % 2, len(groups), groups, sites[groups])
+    design = make_design(check_labels(groups % 2, len(groups), groups=groups), [Record()] * len(groups), sites[groups])
     orders = design.shuffles(5, np.random.RandomState(0))
     assert_array_equal(design.units, groups)
     assert (sites[orders] == sites).all()
-    assert (np.sort(orders) == orders[0]).all()
+    assert (np.sort(orders) == np.arange(len(sites))).all()
 
 
 @pytest.mark.parametrize(
@@ -188,7 +189,8 @@ def test_shuffles_move_whole_subjects_within_their_site(subjects):
         ({"sites": [0, 1]}, "12 scans and 2 sites"),
         ({"covariates": {"dose": np.arange(12) % 2}}, "gives the label away"),
         ({"covariates": {"age": [np.nan, *range(11)]}}, "Scan 0 has no value for 'age'"),
-        ({"covariates": ["age"]}, "1 rows of covariates"),
+        ({"covariates": ["age"]}, "has no covariate 'age'"),
+        ({"covariates": {"age": [1]}}, "1 rows of covariates"),
         ({"groups": [0, *range(11)]}, r"Scans \[0, 1\] are one subject's"),
         ({"y": np.arange(12) < 1}, "Only one subject has the label True"),
         ({"region_names": ["a"]}, "1 region names for 3 regions"),
@@ -198,3 +200,21 @@ def test_shuffles_move_whole_subjects_within_their_site(subjects):
 def test_impossible_requests_are_explained(options, message):
     with pytest.raises(ValueError, match=message):
         compare_groups(noise(12, 3, 3), **{"y": np.arange(12) % 2, **options})
+
+
+@pytest.mark.parametrize(
+    ("labels", "positive", "contrast", "sign"),
+    [
+        (["autism", "control"], None, "autism - control", 1),
+        (["patient", "control"], None, "patient - control", 1),
+        ([1, 2], None, "2 - 1", -1),
+        ([1, 2], 1, "1 - 2", 1),
+        (["b", "a", "c"], "b", "b - the rest", 1),
+    ],
+)
+def test_the_positive_class_is_set_against_the_rest(labels, positive, contrast, sign):
+    graphs, y = noise(30, 3, 3), np.resize(labels, 30)
+    graphs[y == labels[0]] += 5
+    table = compare_groups(graphs, y, positive=positive, n_permutations=1)
+    assert set(table["contrast"]) == {contrast}
+    assert (np.sign(table["effect_size"]) == sign).all()

@@ -44,7 +44,7 @@ def test_threads_do_not_change_the_scores():
     assert_array_equal(one, two)
 
 
-@pytest.mark.parametrize(("cv", "message"), [(KFold(5), "one subject's scans in both"), (13, "needs 13 subjects")])
+@pytest.mark.parametrize(("cv", "message"), [(KFold(5), "same subject in both"), (13, "too few for 13 folds")])
 def test_folds_that_divide_a_subject_or_lack_a_label_are_refused(cv, message):
     with pytest.raises(ValueError, match=message):
         permutation_test_score(RidgeClassifier(), FEATURES, LABELS, groups=SUBJECTS, cv=cv)

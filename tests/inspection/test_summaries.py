@@ -81,3 +81,16 @@ def test_regions_take_the_network_around_them(monkeypatch):
     assert assign_networks(positions).tolist() == ["Visual", "Default", "Other"]
     with pytest.raises(ValueError, match="up to 7, but 2 are named"):
         assign_networks(positions, image, names=["mine", "yours"])
+
+
+def test_summaries_show_the_difference_and_not_where_edges_are_dense():
+    rng, networks = np.random.default_rng(0), np.repeat(list("abc"), 10)
+    present = rng.random((30, 30)) < np.where(networks[:, None] == networks, 0.8, 0.1)
+    graphs, y = (1 + rng.normal(size=(200, 30, 30))) * present, np.arange(200) % 2
+    table = compare_groups(graphs, y, networks=networks, n_permutations=1)
+    assert summarize_networks(table).abs().max(axis=None) < 0.12
+    assert correlate_with_networks(table).abs().max(axis=None) < 0.15
+    graphs[y == 1, :10, 20:] -= present[:10, 20:]
+    means = summarize_networks(compare_groups(graphs, y, networks=networks, n_permutations=1))
+    assert means.loc["a", "c"] == pytest.approx(-1, abs=0.15)
+    assert means.attrs["contrast"] == "1 - 0"
