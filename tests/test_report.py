@@ -2,13 +2,15 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from skconn import ConfoundRemover, FunctionalConnectivity, Scan, SignedGCNClassifier, TaskAwareDagPipeline
-from skconn.benchmark import run_benchmark
+from skconn.benchmark import make_model, run_benchmark, score_models
 from skconn.datasets import make_cohort
+from skconn.io import exclude_scans
 from skconn.report import write_report
 
 MARKUP = '"><script>$\\x{$</script>&amp;é'
@@ -70,7 +72,13 @@ def test_a_fitted_model_is_scored_beside_the_baseline_and_its_planted_edge_leads
     assert set(scores) == {"this model", "tangent", "covariates"}
     assert scores["this model"].startswith(f"{expected:.3f}")
     assert set(page.tables["edges"][1][:3:2]) == {cohort.region_names[i] for i in cohort.effect_edges[0]}
-    for phrase in ["C=3.5", "kind='partial correlation'", f"numpy {np.__version__}", "subjects of one site"]:
+    for phrase in [
+        "C: 3.5",
+        "kind: partial correlation",
+        "5 stratified folds",
+        f"numpy {np.__version__}",
+        "subjects of one site",
+    ]:
         assert phrase in page.text
     assert model[0].connectivity_.output == "vector"
 
@@ -81,7 +89,6 @@ def test_a_task_aware_models_edges_are_tested_unshaped(report, cohort):
     results = run_benchmark(cohort.scans, cohort.labels, ["tangent"], cv=2, verbose=0)
     page = report(cohort.scans, cohort.labels, results=results, model=model)
     assert page.tables["edges"] == report(cohort.scans, cohort.labels, overwrite=True).tables["edges"]
-    assert "Losses while" in page.text
 
 
 def test_users_text_stays_text_and_the_page_loads_nothing(report, cohort):
@@ -96,41 +103,64 @@ def test_users_text_stays_text_and_the_page_loads_nothing(report, cohort):
         "failing": linear(FunctionalConnectivity(MARKUP)),
     }
     with pytest.warns(Warning, match="failed|dead regions"):
-        results = run_benchmark(scans, labels, models, cv=2, train_shares=[0.5, 1], verbose=0)
+        results, predictions = run_benchmark(
+            scans, labels, models, cv=2, train_shares=[0.5, 1], return_predictions=True
+        )
 
-    page = report(scans, labels, results=results, networks=[MARKUP] * 3 + ["b"] * 3)
+    page = report(scans, labels, results=results, predictions=predictions, networks=[MARKUP] * 3 + ["b"] * 3)
 
     assert "script" not in page.tags
-    assert [link[:15] for link in page.links] == ["data:image/png;"] * 4
+    assert {link[:15] for link in page.links} == {"data:image/png;"}
     assert all(any(MARKUP in cell for cell in rows[1] + rows[0]) for rows in page.tables.values())
     assert "failing failed in 2 folds" in page.text
-    assert "did not include the baseline" in page.text
 
 
 def test_censored_frames_dead_regions_and_rescaled_copies_are_listed(report):
     signals = np.random.default_rng(0).normal(size=(12, 30, 4))
     signals[2, 4:9], signals[5, :, 3], signals[8] = np.nan, 7, 3 * signals[1] + 100
-    page = report(signals, np.arange(12) % 2)
-    assert [[row[0], *row[3:]] for row in page.tables["quality"][1:]] == [
-        ["2", "5 of 30", "", ""],
-        ["5", "0 of 30", "3", ""],
-        ["8", "0 of 30", "", "1"],
-    ]
+    signals[7, :, 3] = 0
+    scans = [Scan(scan, covariates={"sex": 1 + index // 8}) for index, scan in enumerate(signals)]
+    with pytest.warns(UserWarning, match="copies"):
+        page = report(scans, np.arange(12) % 2)
+    assert ["Usable frames", "25 to 30", "30"] in page.tables["cohort"]
+    assert page.tables["cohort"][-2:] == [["sex: 1", "4", "4"], ["sex: 2", "2", "2"]]
+    assert page.tables["dead"][1:] == [["3", "0", "2"]]
+    assert page.tables["copies"][1:] == [["scan 8", "scan 1"]]
     assert "edges" in page.tables
+
+
+def test_one_contrast_runs_through_a_study_with_exclusions_and_left_out_sites(report, cohort):
+    study = exclude_scans(cohort, f"subject == {cohort.scans[0].subject}")
+    labels = np.array(["control", "autism"])[study.labels]
+    options = {"leave_out": "site", "positive": "control", "return_predictions": True}
+    results, predictions = run_benchmark(study.scans, labels, "tangent", **options)
+    page = report(study.scans, labels, results=results, predictions=predictions, excluded=study.excluded)
+    assert "autism - control" not in page.text
+    assert page.tables["edges"][1][3] == "control - autism"
+    assert [row[1] for row in page.tables["scores-by-site"][1:]] == [f"{score:.3f}" for score in results["auroc"]]
+    assert [row[0] for row in page.tables["motion"][1:]] == ["Before", "After"]
+    for phrase in ["2 left-out sites", "after excluding 1 scan with subject ==", "adjusted for age and motion"]:
+        assert phrase in page.text
+
+
+def test_numbers_on_another_cohort(report, cohort):
+    score = pd.Series(cohort.labels + np.random.default_rng(0).normal(0, 0.2, 40), name="symptoms")
+    model = make_model("tangent", task="regression").fit(cohort.scans[:10], score[:10])
+    results, predictions = score_models(cohort.scans[10:], score[10:], model, return_predictions=True)
+    page = report(cohort.scans[10:], score[10:], results=results, predictions=predictions)
+    assert page.tables["scores"][0] == ["Model", "Target", "r", "r within sites", "R²", "MAE"]
+    assert set(page.tables["edges"][1][:3:2]) == {cohort.region_names[i] for i in cohort.effect_edges[0]}
+    assert "Edges: with symptoms" in page.text
+    assert "bootstrap over the test subjects" in page.text
 
 
 def test_edges_that_cannot_be_tested_leave_the_rest_of_the_report(report, cohort):
     scans = [Scan(scan.signals, covariates={"site": y}) for scan, y in zip(cohort.scans, cohort.labels, strict=True)]
     page = report(scans, cohort.labels)
     assert "No site has two labels" in page.text
-    assert list(page.tables) == ["cohort"]
-    assert ["site: 1", "0", "20"] in page.tables["cohort"]
-
-
-def test_scans_with_missing_covariates_are_counted_and_left_out(report, cohort):
-    page = report([replace(cohort.scans[0], covariates={}), *cohort.scans[1:]], cohort.labels)
-    assert "leaves out 1 scan with missing covariates" in page.text
-    assert "edges" in page.tables
+    assert list(page.tables) == ["cohort", "sites"]
+    assert page.tables["sites"][2][:3] == ["1", "0", "20"]
+    assert "site predicts the label (AUROC 1.00)" in page.text
 
 
 def test_an_existing_file_is_kept(report, cohort, tmp_path):

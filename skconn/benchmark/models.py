@@ -127,16 +127,21 @@ def make_model(
     return make_pipeline(*steps) if len(steps) > 1 else steps[0]
 
 
+def check_name(name: str) -> None:
+    """Refuse a name that no task knows."""
+    if name not in (known := _CLASSIFIERS | _REGRESSORS):
+        raise ValueError(f"There is no model named {name!r}. Choose from: {', '.join(known)}.")
+
+
 def _steps(name: str, task: str) -> list[BaseEstimator]:
     if task not in TASKS:
         raise ValueError(f"task must be one of {list(TASKS)}; got {task!r}.")
+    check_name(name)
     if name in TASKS[task]:
         return TASKS[task][name]()
     if name in _CLASSIFIERS:
         raise ValueError(f"{name} predicts only classes. To regress a number, choose from: {', '.join(_REGRESSORS)}.")
-    if name in _REGRESSORS:
-        raise ValueError(f"{name} predicts only numbers. Pass task='regression', or choose a classifier.")
-    raise ValueError(f"There is no model named {name!r}. Choose from: {', '.join(TASKS[task])}.")
+    raise ValueError(f"{name} predicts only numbers. Pass task='regression', or choose a classifier.")
 
 
 def _over_atlases(step: BaseEstimator, name: str) -> BaseEstimator:

@@ -59,11 +59,12 @@ def predict(model: Any, X: Any, names: Sequence | np.ndarray, coverage: float | 
         else:
             model = model.best_estimator_
     if is_regressor(model):
-        columns: dict[str, Any] = {"target": list(names) * n_scans, "prediction": np.ravel(model.predict(X))}
+        predicted = np.reshape(model.predict(X), (n_scans, -1))
+        if len(names := list(names) or list(range(predicted.shape[1]))) != predicted.shape[1]:
+            raise ValueError(f"The model predicts {predicted.shape[1]} numbers a scan, and {len(names)} are given.")
+        columns: dict[str, Any] = {"target": names * n_scans, "prediction": predicted.ravel()}
         if coverage and hasattr(model, "predict_interval"):
             columns["lower"], columns["upper"] = map(np.ravel, model.predict_interval(X, coverage=coverage))
-        if len(columns["prediction"]) != n_scans * len(names):
-            raise ValueError(f"The model does not predict {len(names)} numbers a scan. Give a column for each target.")
         return pd.DataFrame(columns, index=np.repeat(np.arange(n_scans), len(names)))
 
     kind = "probability" if hasattr(model, "predict_proba") else "decision"

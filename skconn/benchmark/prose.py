@@ -1,14 +1,20 @@
-"""A model in words, for the methods of a paper."""
+"""Models in words and scores as text, for the report and the command line."""
 
+from collections.abc import Iterable
 from inspect import signature
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import FeatureUnion, Pipeline
+
+from skconn.benchmark.scoring import METRICS, metrics_in
+from skconn.benchmark.summary import compare_models, summarize
 
 _PHRASES = {
     "AffinityConnectivity": "learned affinities between regions",
     "AtlasUnion": "a union of atlases",
+    "ComBat": "harmonisation of sites by ComBat",
     "ConfoundRemover": "removal of confounds",
     "CovariateEncoder": "the covariates",
     "CPMRegressor": "connectome-based predictive modelling (Shen et al., 2017)",
@@ -52,3 +58,33 @@ def describe(value: Any) -> str:
     if isinstance(value, bool | None):
         return {True: "yes", False: "no", None: "none"}[value]
     return str(value) if np.isscalar(value) else getattr(value, "__name__", type(value).__name__)
+
+
+def format_scores(results: pd.DataFrame, reference: str, *, percent: bool = False) -> pd.DataFrame:
+    """Return the summary as text, with intervals for the main metric and for its difference from a reference."""
+    rows, gains = summarize(results), compare_models(results, reference)
+    rows = rows.merge(gains.drop(columns="n_folds"), "left") if len(gains) else rows
+    scale, digits = (100, 1) if percent else (1, 3)
+
+    def cells(column: str, sign: str = "", interval: bool = True) -> list[str]:
+        numbers = scale * rows[[column, f"{column}_low", f"{column}_high"]].astype(float)
+        text = [format_numbers(row, f"{sign}.{digits}f") for row in numbers.to_numpy()]
+        return [f"{mean} [{low}, {high}]" if interval and low != "-" else mean for mean, low, high in text]
+
+    table = {"Model": rows["model"], "Target": rows.get("target")}
+    if (rows["train_share"] < 1).any():
+        table["Labels"] = rows["train_share"].map("{:.0%}".format)
+    main, *others = metrics_in(results)
+    table[METRICS[main].title] = cells(main)
+    if len(gains):
+        table[f"vs {reference}"] = cells("difference", "+")
+        table["p"] = format_numbers(rows["p_value"], ".2g")
+    table |= {METRICS[metric].title: cells(metric, interval=metric == f"{main}_within_sites") for metric in others}
+    table["s/fold"] = rows[["fit_time", "predict_time"]].sum(axis=1).map("{:.1f}".format)
+    table["Failed"] = rows["n_failed"] if rows["n_failed"].any() else None
+    return pd.DataFrame({title: column for title, column in table.items() if column is not None})
+
+
+def format_numbers(numbers: Iterable[float], form: str) -> list[str]:
+    """Return numbers as text, with a dash for NaN."""
+    return ["-" if np.isnan(number) else format(number, form) for number in numbers]

@@ -1,79 +1,174 @@
-"""Tables about a cohort and its data quality."""
+"""The report's sections on the cohort and the quality of its data."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
-from skconn.data.covariates import as_categories, covariate_table, is_categorical
-from skconn.data.scans import Scan
-from skconn.data.targets import Targets
-from skconn.numerics.signals import live_regions, standardize
+from skconn.benchmark.cohort import Cohort, by_atlas
+from skconn.benchmark.prose import format_numbers
+from skconn.connectivity.confounds import ConfoundRemover
+from skconn.data.covariates import as_categories, covariate_table, is_categorical, is_motion, is_site
+from skconn.data.graphs import Graphs
+from skconn.data.scans import as_scans
+from skconn.data.subjects import inner_folds
+from skconn.data.targets import is_measurement
+from skconn.inspection import qc_fc
+from skconn.numerics.signals import live_regions
+from skconn.plotting import MotionDisplay
+from skconn.plotting.style import color, literal, open_frame
+from skconn.report.figures import embed
 
 _MAX_CATEGORIES = 25
 
 
-def describe_groups(scans: Sequence[Scan], labels: Targets) -> pd.DataFrame:
-    """Return counts, lengths and covariates in rows, with a column for each label."""
+def groups_of(cohort: Cohort) -> pd.Series:
+    """Return each scan's class as text. Numbers make one group."""
+    targets = cohort.targets
+    labels = ["All"] * len(cohort.records) if targets.are_numbers else targets.classes[targets.codes]
+    return pd.Series(pd.Categorical(labels)).cat.rename_categories(str)
+
+
+def describe_groups(cohort: Cohort) -> pd.DataFrame:
+    """Return counts, acquisition and covariates in rows, with a column for each group."""
+    groups, scans = groups_of(cohort), _acquisition(cohort)
     rows = [
-        ("Scans", *np.bincount(labels.codes)),
-        ("Subjects", *pd.Series(labels.subjects).groupby(labels.codes).nunique()),
-        ("Frames", *pd.Series([scan.shape[0] for scan in scans]).groupby(labels.codes).agg(_span)),
+        ("Scans", *groups.groupby(groups).size()),
+        ("Subjects", *pd.Series(cohort.people).groupby(groups).nunique()),
     ]
-    if (trs := pd.Series([scan.tr for scan in scans], dtype=float)).notna().any():
-        rows.append(("TR, seconds", *trs.groupby(labels.codes).agg(_span)))
-    for name, values in covariate_table(scans).items():
-        rows += _describe_covariate(name, values, labels.codes)
-    return pd.DataFrame(rows, columns=["", *labels.classes])
+    for name, values in scans.items():
+        rows += [(name, *values.groupby(groups).agg(_span))] if values.any() else []
+    if (censored := scans["Censored frames, %"]).any():
+        rows.append(("Censored frames, %, mean ± SD", *censored.groupby(groups).agg(_mean)))
+    columns = dict(covariate_table(cohort.records)) | (dict(cohort.y) if cohort.target_names else {})
+    for name, values in columns.items():
+        rows += [] if is_site(name) else _describe_column(name, values, groups)
+    return pd.DataFrame(rows, columns=["", *groups.cat.categories])
 
 
-def inspect_scans(scans: Sequence[Scan], y: np.ndarray) -> pd.DataFrame:
-    """Return a row a scan: its censored frames, its dead regions, and the earlier scan that it repeats, if any."""
-    by_signs: dict[bytes, list[int]] = {}
-    rows = []
-    for index, scan in enumerate(scans):
-        scores, usable = standardize(scan.signals)
-        # Signs of z-scores survive rescaling, so a copy in other units is found too.
-        alike = by_signs.setdefault(np.packbits(scores > 1e-6).tobytes(), [])
-        original = next((other for other in alike if _same_signals(scans[other], scores)), index)
-        alike.append(index)
-        dead = np.flatnonzero(~live_regions(scan.signals)).tolist()
-        rows.append(
-            {
-                "scan": index,
-                "subject": "" if scan.subject is None else scan.subject,
-                "label": y[index],
-                "n_frames": len(usable),
-                "n_censored": np.count_nonzero(~usable),
-                "dead": [scan.region_names[i] if scan.region_names else str(i) for i in dead],
-                "n_dead": len(dead),
-                "original": original,
-            }
+def count_by_site(cohort: Cohort) -> pd.DataFrame | None:
+    """Return a row a site, with its scans in each group and its protocol."""
+    if cohort.sites is None:
+        return None
+    protocol = _acquisition(cohort)[["Usable frames", "TR, seconds"]].dropna(axis=1, how="all")
+    counts = pd.crosstab(cohort.sites, groups_of(cohort)).rename(columns=lambda group: f"{group}, scans")
+    return counts.join(protocol.groupby(cohort.sites).agg(_span)).rename_axis("Site").reset_index()
+
+
+def list_exclusions(excluded: Any, cohort: Cohort) -> dict[str, pd.DataFrame]:
+    """Return how many scans of each group left by each rule, and each of them."""
+    scans = excluded.assign(label="All" if cohort.target_names else excluded["label"].map(str))
+    counts = pd.crosstab(scans["rule"], scans["label"]).loc[scans["rule"].unique()]
+    scans["value"] = [
+        "missing" if pd.isna(value) else f"{value:.4g}" if isinstance(value, float) else value
+        for value in scans["value"]
+    ]
+    counts = counts.rename(columns=lambda group: f"{group}, scans").rename_axis("Rule").reset_index()
+    return {"counts": counts, "scans": scans.fillna("").rename(columns=str.title)}
+
+
+def list_dead_regions(cohort: Cohort) -> pd.DataFrame:
+    """Return a row for each region that is dead in some scan, with the number of those in each group."""
+    counts = []
+    for atlas, X in by_atlas(cohort.X).items():
+        scans: Any = X.scans if isinstance(X, Graphs) else as_scans(X)
+        live = X.live if isinstance(X, Graphs) else np.array([live_regions(scan.signals) for scan in scans])
+        names = [f"{atlas}: {name}" if atlas else name for name in scans[0].region_names or range(live.shape[1])]
+        counts.append(pd.DataFrame(~live, columns=names).groupby(groups_of(cohort)).sum().T[~live.all(axis=0)])
+    table = pd.concat(counts).rename_axis(index="Region", columns=None).rename(columns=lambda group: f"{group}, scans")
+    return table.iloc[np.argsort(-table.sum(axis=1).to_numpy(), kind="stable")].reset_index()
+
+
+def list_copies(cohort: Cohort) -> pd.DataFrame:
+    """Return a row for each scan that repeats an earlier one."""
+    pairs = [(cohort.title(copy), cohort.title(first)) for copy, first in enumerate(cohort.originals) if copy != first]
+    return pd.DataFrame(pairs, columns=["Scan", "Copy of"])
+
+
+def draw_quality(cohort: Cohort) -> str | None:
+    """Return a figure of usable frames, censoring and motion in each group, as far as they vary."""
+    motion = {name: values for name, values in covariate_table(cohort.records).items() if is_motion(name)}
+    scans = (
+        _acquisition(cohort)
+        .drop(columns="TR, seconds")
+        .join(pd.DataFrame(motion).apply(pd.to_numeric, args=("coerce",)))
+    )
+    panels = [partial(_strips, values, groups_of(cohort)) for _, values in scans.items() if values.nunique() > 1]
+    return embed(panels[:4], 8.5, 2.9) if panels else None
+
+
+def relate_to_motion(cohort: Cohort, X: Any, graphs: Graphs, transformer: Any) -> dict[str, Any] | None:
+    """Return QC-FC before and after the scans' covariates are removed, if they carry their motion.
+
+    A regression leaves no correlation in the scans that it was fitted on, so half of the subjects serve each step.
+    """
+    covariates = covariate_table(cohort.records)
+    if (motion := next(filter(is_motion, covariates), None)) is None:
+        return None
+    confounds = [name for name in covariates if name not in cohort.target_names]
+    stages: dict[str, Any] = {"As supplied": graphs}
+    try:
+        if transformer is not None:
+            strata = np.zeros(len(graphs)) if cohort.sites is None else cohort.sites
+            train, test = inner_folds(strata, cohort.targets.subjects, 2, np.random.RandomState(0))[0]
+            remover = ConfoundRemover(transformer, confounds).fit([X[scan] for scan in train])
+            stages = {"Before": graphs[test], "After": remover.transform([X[scan] for scan in test])}
+        results = {stage: qc_fc(part, motion) for stage, part in stages.items()}
+    except ValueError as error:
+        return {"refusal": str(error)}
+    rows = [
+        (
+            stage,
+            f"{qc.median:.3f}",
+            f"{qc.share_significant:.1%}",
+            *format_numbers([qc.distance_dependence], "+.2f"),
         )
-    return pd.DataFrame(rows).eval("is_copy = scan != original")
+        for stage, qc in results.items()
+    ]
+    return {
+        "motion": motion,
+        "confounds": transformer is not None and confounds,
+        "table": pd.DataFrame(rows, columns=["", "Median |r|", "Edges with p < 0.05", "Dependence on distance"]),
+        "figure": embed([MotionDisplay(results).plot], 8.5, 3.2),
+    }
 
 
-def _same_signals(scan: Scan, scores: np.ndarray) -> bool:
-    return scan.shape == scores.shape and np.allclose(standardize(scan.signals)[0], scores, atol=1e-2)
+def _acquisition(cohort: Cohort) -> pd.DataFrame:
+    usable, total, tr = np.array([(r.n_usable, r.n_frames, r.tr) for r in cohort.records], float).T
+    return pd.DataFrame({"Usable frames": usable, "Censored frames, %": 100 * (1 - usable / total), "TR, seconds": tr})
 
 
-def _describe_covariate(name: Any, values: pd.Series, targets: np.ndarray) -> list[tuple]:
+def _describe_column(name: Any, values: pd.Series, groups: pd.Series) -> list[tuple]:
     numbers = pd.to_numeric(values, errors="coerce").astype(float)
-    if is_categorical(values) or numbers.count() < values.count():
+    rows, masks = [], {}
+    if is_categorical(values) or numbers.count() < values.count() or not is_measurement(numbers):
         categories = as_categories(values)
         commonest = sorted(categories.value_counts().index[:_MAX_CATEGORIES])
         masks = {f"{name}: {level}": categories == level for level in commonest}
         masks[f"{name}: others"] = values.notna() & ~categories.isin(commonest)
-        rows = []
     else:
-        masks = {}
-        rows = [
-            (f"{name}, mean ± SD", *numbers.groupby(targets).agg(lambda part: f"{part.mean():.3g} ± {part.std():.2g}"))
-        ]
+        rows.append((f"{name}, mean ± SD", *numbers.groupby(groups).agg(_mean)))
     masks[f"{name}: missing"] = values.isna()
-    return rows + [(title, *mask.groupby(targets).sum()) for title, mask in masks.items() if mask.any()]
+    return rows + [(title, *mask.groupby(groups).sum()) for title, mask in masks.items() if mask.any()]
+
+
+def _strips(values: pd.Series, groups: pd.Series, ax: Axes) -> None:
+    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+    for index, (_, part) in enumerate(values.groupby(groups)):
+        ax.scatter(index + jitter[part.index], part, s=8, alpha=0.5, linewidths=0, color=color(index))
+        ax.hlines(part.median(), index - 0.35, index + 0.35, color="black")
+    names = literal(groups.cat.categories)
+    ax.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 3))
+    ax.set_ylabel(literal([values.name])[0])
+    open_frame(ax)
+
+
+def _mean(values: pd.Series) -> str:
+    return f"{values.mean():.3g} ± {values.std():.2g}"
 
 
 def _span(values: pd.Series) -> str:
-    return f"{values.min():g}" if values.nunique() < 2 else f"{values.min():g} to {values.max():g}"
+    ends = dict.fromkeys(f"{end:.3g}" if end < 100 else f"{end:.0f}" for end in (values.min(), values.max()))
+    return " to ".join(ends) if values.count() else "-"

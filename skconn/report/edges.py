@@ -1,85 +1,119 @@
-"""The report's section on edges."""
+"""The report's sections on edges, regions and networks."""
 
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import _safe_indexing
 
 import skconn
-from skconn.connectivity.confounds import ConfoundRemover
-from skconn.data.covariates import covariate_table, is_site
-from skconn.data.scans import Scan
-from skconn.data.targets import Targets
-from skconn.inspection import compare_groups
-from skconn.inspection.edges import both_ways
-from skconn.inspection.models import connectivity_index, fitted_steps, transform_through
+from skconn.benchmark.cohort import Cohort
+from skconn.benchmark.prose import describe
+from skconn.data.covariates import is_site
+from skconn.data.graphs import Graphs
+from skconn.inspection import associate_edges, compare_groups, unshaped_graphs
+from skconn.inspection.design import choose_covariates, make_design
+from skconn.inspection.models import connectivity_of
+from skconn.inspection.regions import carried
 from skconn.plotting import ConnectomeDisplay, MatrixDisplay
+from skconn.plotting.style import ALPHA
 from skconn.report.figures import embed
 
-ALPHA = 0.05
 N_PERMUTATIONS = 5000
-N_TOP = 20
+MAX_TARGETS = 3
+_N_EDGES, _N_OTHERS = 20, 5
+
+
+def label_free_graphs(model: Any, X: Any) -> tuple[Graphs, Any, str]:
+    """Return matrices by the model's transformer or else the default one, a step that makes more, and its words."""
+    if isinstance(X, Graphs):
+        return X, None, "the graphs as supplied"
+    if model is None or connectivity_of(model) is None:
+        model = skconn.SVARDagConnectivity(random_state=0).fit(X)
+    step = FunctionTransformer(partial(unshaped_graphs, model, output="matrix", remove_confounds=False))
+    return step.transform(X), step, describe(connectivity_of(model))
 
 
 def describe_edges(
-    scans: Sequence[Scan], labels: Targets, model: Any, networks: ArrayLike | None, verbose: int
-) -> dict[str, Any]:
-    """Test label-free graphs of the scans whose covariates are complete; return the top edges and their figures."""
-    covariates = covariate_table(scans)
-    kept = np.flatnonzero(covariates.notna().all(axis=1)).tolist()
-    try:
-        connectivity, graphs = _label_free_graphs(model, scans)
-        table = compare_groups(
-            graphs[kept],
-            labels.classes[labels.codes[kept]],
-            scans=[scans[index] for index in kept],
-            groups=labels.subjects[kept],
-            n_permutations=N_PERMUTATIONS,
-            random_state=0,
-            verbose=verbose,
-        )
-    except ValueError as error:
-        # A cohort that allows no valid test still deserves the rest of its report.
-        return {"refusal": str(error), "n_incomplete": len(scans) - len(kept)}
-
-    top = table[table["statistic"] != 0].head(N_TOP)
-    shown = table[table["group"] == table["group"][0]]
-    positions = next((scan.positions for scan in scans if scan.positions is not None), None)
-    return {
-        "connectivity": connectivity,
-        "covariates": list(covariates),
-        "n_incomplete": len(scans) - len(kept),
-        "has_sites": any(map(is_site, covariates)),
-        "within_subjects": pd.Series(labels.codes[kept]).groupby(labels.subjects[kept]).nunique().max() > 1,
-        "alpha": ALPHA,
+    cohort: Cohort, graphs: Graphs, positive: Any, networks: ArrayLike | None, verbose: int
+) -> Iterator[dict[str, Any]]:
+    """Yield the tables and figures of the classes' contrast, or of each of the first targets. Copies are left out."""
+    kept = np.flatnonzero(cohort.originals == np.arange(len(graphs)))
+    graphs, targets = graphs[kept], cohort.targets.subset(kept)
+    options: dict[str, Any] = {
+        "groups": targets.subjects,
+        "networks": networks,
         "n_permutations": N_PERMUTATIONS,
-        "n_tested": np.count_nonzero(table["statistic"]),
-        "n_significant": np.count_nonzero(table["p_corrected"] <= ALPHA),
-        "rows": top.to_dict("records"),
-        "group": table["group"][0],
-        "matrix": embed(partial(MatrixDisplay.from_edges, shown, networks=networks), 7.5, 6.3),
-        "brain": positions is not None and embed(_on_brain(shown.head(N_TOP), positions, networks).plot, 8.5, 4.8),
+        "verbose": verbose,
     }
+    options |= {"sites": None if cohort.sites is None else cohort.sites[kept], "random_state": 0}
+    for column, name in enumerate(cohort.target_names[:MAX_TARGETS] or [None]):
+        own = targets._replace(values=targets.values[:, [column]]) if targets.are_numbers else targets
+        covariates = choose_covariates(None, graphs.scans, own, take_all=True)
+        if targets.are_numbers:
+            test = partial(associate_edges, graphs, pd.Series(own.strata, name=name), covariates=covariates, **options)
+        else:
+            labels = _safe_indexing(cohort.y, kept)
+            test = partial(compare_groups, graphs, labels, positive=positive, covariates=covariates, **options)
+        try:
+            section = _section(test, carried(graphs.scans, "positions"), "r" if targets.are_numbers else "Cohen's d")
+            design = make_design(own, graphs.scans, options["sites"])
+            section["is_paired"] = len(set(design.subjects)) < len(design.subjects)
+        except ValueError as error:
+            # A cohort that allows no valid test still deserves the rest of its report.
+            section = {"refusal": str(error)}
+        yield section | {"covariates": [name for name in covariates if not is_site(name)]}
 
 
-def _label_free_graphs(model: Any, scans: Sequence[Scan]) -> tuple[Any, np.ndarray]:
-    """Return the model's transformer, or else the default one, with its matrices. The test adjusts for confounds."""
-    steps = [] if model is None else fitted_steps(model)
-    while (index := connectivity_index(steps)) is not None and isinstance(steps[index], ConfoundRemover):
-        steps[index:] = fitted_steps(steps[index].connectivity_)
-    if index is None:
-        connectivity = skconn.SVARDagConnectivity(output="matrix", random_state=0)
-        return connectivity, connectivity.fit_transform(scans)
-    connectivity = copy(steps[index]).set_params(output="matrix")
-    return connectivity, transform_through([*steps[:index], connectivity], scans)
+def _section(test: Any, positions: np.ndarray | None, effect: str) -> dict[str, Any]:
+    edges, sets = test(), test(correction="nbs")
+    levels = {"edges": edges, "regions": test(level="regions")}
+    if "source_network" in edges:
+        levels["networks"] = test(level="networks")
+    shown = edges[edges["group"] == edges["group"][0]]
+    significant = shown[shown["p_corrected"] <= ALPHA]
+    largest = sets[(sets["component"] == sets["component"][0]) & (sets["group"] == sets["group"][0])]
+    section = {
+        "contrast": "; ".join(edges["contrast"].unique()),
+        "shown": shown["contrast"][0],
+        "effect": effect,
+        "has_undecided": edges.get("undecided", pd.Series()).head(_N_EDGES).any(),
+        "set": {"size": len(largest), "p": largest["p_corrected"][0]} if sets["component"][0] else None,
+        "matrix": embed([partial(MatrixDisplay.from_edges, shown)], 8.5, 7.2),
+    }
+    for level, table in levels.items():
+        tested = table[table["statistic"].abs() > 0]
+        section[level] = {
+            "n_tested": len(tested),
+            "n_significant": np.count_nonzero(tested["p_corrected"] <= ALPHA),
+            "table": _for_readers(tested.head(_N_EDGES if level == "edges" else _N_OTHERS), effect),
+        }
+    if "networks" in levels:
+        pairs = levels["networks"].query("group == @shown.group[0]")
+        section["networks"]["figure"] = embed([partial(MatrixDisplay.from_edges, pairs)], 7, 5.4)
+    if positions is not None and section["edges"]["n_tested"]:
+        # A brain full of edges reads as a finding, so it shows those that are, where there are any.
+        options = {
+            "edges": significant,
+            "set": largest[largest["p_corrected"] <= ALPHA],
+            "top": shown.head(_N_EDGES // 2),
+        }
+        kind, drawn = next((kind, rows) for kind, rows in options.items() if len(rows))
+        figure = embed([partial(ConnectomeDisplay.from_edges, drawn, positions, alpha=1, n_edges=_N_EDGES)], 10.5, 5.4)
+        section["brain"] = {"kind": kind, "n_drawn": min(len(drawn), _N_EDGES), "figure": figure}
+    return section
 
 
-def _on_brain(top: pd.DataFrame, positions: np.ndarray, networks: ArrayLike | None) -> ConnectomeDisplay:
-    edges = both_ways(top)
-    matrix = np.zeros((len(positions), len(positions)))
-    matrix[edges["source_index"], edges["target_index"]] = edges["effect_size"]
-    return ConnectomeDisplay(matrix, positions, networks=networks)
+def _for_readers(rows: pd.DataFrame, effect: str) -> pd.DataFrame:
+    if "region" in rows:
+        names = {"Region": rows["region"], "Strength": rows["direction"]}
+    else:
+        links = np.select([~rows["directed"], rows.get("undecided", False) & rows["directed"]], ["—", "—?"], "→")
+        names = {"Source": rows["source"], "": links, "Target": rows["target"]}
+    numbers = {effect: ("effect_size", "+.2f"), "t": ("statistic", "+.2f"), "Corrected p": ("p_corrected", ".4f")}
+    table = pd.DataFrame(names | {"Contrast": rows["contrast"]})
+    return table.assign(**{title: [format(x, form) for x in rows[name]] for title, (name, form) in numbers.items()})
