@@ -1,3 +1,4 @@
+import errno
 import json
 import subprocess
 import sys
@@ -12,12 +13,14 @@ from skconn.benchmark import make_model, run_benchmark
 from skconn.benchmark.scoring import metric_names
 from skconn.cli import main
 from skconn.datasets import make_cohort
-from skconn.io import load_cohort, save_model
+from skconn.inspection import compare_groups
+from skconn.io import load_cohort, load_model, save_model
 
 COHORT = make_cohort(n_scans=24, n_regions=6, n_frames=80, n_sites=2, random_state=0)
 SIGNALS = [scan.signals.astype(float) for scan in COHORT.scans]
 LABELS = np.array(["control", "autism"])[COHORT.labels]
 METRICS = metric_names(are_numbers=False, has_sites=False)
+AGE = np.array([20 + 10 * np.corrcoef(signals.T)[0, 1] for signals in SIGNALS])
 REGIONS = ["=1+1", "b", "c", "d", "e", "f"]
 
 
@@ -30,6 +33,7 @@ def folder(tmp_path, monkeypatch):
     for subject, signals in zip(ids, SIGNALS, strict=True):
         np.savetxt(f"data/NYU_{subject:07d}_rois_ho.1D", signals, delimiter="\t")
     table = pd.DataFrame({"SUB_ID": ids, "diagnosis": LABELS, "code": COHORT.labels, "site": COHORT.sites})
+    table = table.assign(age=AGE, iq=np.where(ids % 5, 2 * AGE + ids % 7, np.nan))
     table.to_csv("data/participants.tsv", sep="\t", index=False)
     return tmp_path
 
@@ -88,6 +92,7 @@ def test_sites_covariates_shares_and_store(folder):
 
 
 def test_a_failed_model_fails_the_command_after_the_results_are_out(capsys):
+    read("data/participants.tsv").drop(columns="site").to_csv("data/participants.tsv", sep="\t", index=False)
     assert skconn("benchmark data --label diagnosis --models tangent covariates -o results.tsv -q") == 1
     assert read("results.tsv")["auroc"].count() == 5
     assert capsys.readouterr().err.startswith("skconn: error: covariates failed. ValueError: The scans carry no")
@@ -169,7 +174,14 @@ def test_existing_output_is_kept_without_the_flag_and_noticed_before_any_work(fo
         ("benchmark absent --label diagnosis --models tangnet", "Choose from: tangent"),
         ("benchmark absent --label diagnosis --device abacus", "Set --device cpu"),
         ("benchmark data --label diagnosis --leave-out site --repeats 2", "Omit --repeats with --leave-out"),
-        ("fit data --label diagnosis --model covariates -o model.skops", "Pass --covariates."),
+        ("fit data --label diagnosis --model bnt --covariates age -o model.skops", "bnt cannot use covariates"),
+        ("fit data --label age --model bnt -o model.skops", "To regress a number, choose from: tangent"),
+        ("fit data --label age --task classification -o model.skops", "To predict numbers, pass --task regression"),
+        ("benchmark data --label age --task classification", "To predict numbers, pass --task regression"),
+        ("benchmark data --label diagnosis --models cpm", "Pass --task regression"),
+        ("benchmark absent --label age --store data/participants.tsv", "not a writable folder"),
+        ("benchmark data --label age --leave-out site --permutations 9", "nor --permutations"),
+        ("predict absent.skops data --versus other.skops", "Pass --label"),
         ("fit data --label diagnosis -o same.html --report same.html", "the same file"),
         ("predict sites.skops data", "0050000_rois_ho.1D has no covariate 'site'; it has []. Pass --covariates."),
         ("benchmark data --label diagnosis --positive adhd", "not among the labels"),
@@ -226,3 +238,82 @@ def test_a_warning_names_the_file_and_is_told_once(capsys):
 def test_graphs_written_among_the_scans_are_not_read_as_scans():
     assert skconn("connect data -o data/graphs --participants data/participants.tsv") == 0
     assert len(load_cohort("data").scans) == len(SIGNALS)
+
+
+def test_a_study_is_rerun_from_the_options_saved_beside_its_results(folder, monkeypatch):
+    line = "benchmark data --label diagnosis --models tangent --folds 2 --seed 3 --confounds age -o out/results.tsv"
+    assert main([*line.split(), "--exclude", "subject == 50001, 50002", "--exclude", "usable_frames < 9"]) == 0
+    first = read("out/results.tsv")
+    assert first["n_test"].sum() == 22
+    assert "removal of confounds" in first["method"][0]
+    assert read("out/results.tsv.excluded.tsv")["subject"].tolist() == [50001, 50002]
+    monkeypatch.chdir(folder / "data")
+    assert skconn("benchmark --config ../out/results.tsv.toml") == 1
+    assert skconn("benchmark --config ../out/results.tsv.toml -o ../again.tsv") == 0
+    pd.testing.assert_frame_equal(read("../again.tsv")[METRICS], first[METRICS])
+    assert skconn("benchmark --config ../again.tsv.toml --label age --overwrite --confounds site") == 0
+    assert set(read("../again.tsv")["target"]) == {"age"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("fold = 2", "has the key 'fold'"),
+        ("overwrite = true", "has the key 'overwrite'"),
+        ("folds = 1", "folds in study.toml: must be at least 2"),
+        ("unit = 'run'", "must be one of scan, subject"),
+        ("transpose = 'no'", "true or false"),
+        ("folds =", "cannot read study.toml"),
+    ],
+)
+def test_a_file_of_options_is_checked_as_flags_are(capsys, text, message):
+    Path("study.toml").write_text(text)
+    with pytest.raises(SystemExit, match="2"):
+        skconn("benchmark --config study.toml")
+    assert message in capsys.readouterr().err
+
+
+def test_scores_that_cannot_be_written_are_printed(monkeypatch, capsys):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "replace", full)
+    assert skconn("benchmark data --label diagnosis --models tangent --folds 2 -o results.tsv -q") == 1
+    printed = capsys.readouterr()
+    assert "No space left on device: 'results.tsv'" in printed.err
+    assert repr(run_benchmark(SIGNALS, LABELS, "tangent", cv=2)["auroc"].tolist()[1]) in printed.out
+
+
+@pytest.mark.parametrize("model", ["tangent"])
+@pytest.mark.parametrize("option", ["--covariates", "--confounds"])
+def test_fit_uses_covariates_and_confounds_and_predict_reads_them_again(model, option):
+    assert skconn(f"fit data --label diagnosis --model {model} {option} age -o model.skops") == 0
+    assert skconn("predict model.skops data -o predictions.tsv") == 0
+    scans = load_cohort("data", "data/participants.tsv", covariates=["age"]).scans
+    expected = make_model(model, 0, **{option[2:]: ["age"]}).fit(scans, LABELS).predict_proba(scans)
+    np.testing.assert_allclose(read("predictions.tsv")["probability_autism"], expected[:, 0])
+    assert not np.allclose(expected, make_model(model, 0).fit(scans, LABELS).predict_proba(scans))
+
+
+def test_a_number_is_regressed_and_scored_on_another_cohort_beside_another_model(capsys):
+    for name in "cpm", "tangent":
+        assert skconn(f"fit data --label age --model {name} --exclude subject>50011 -o {name}.skops") == 0
+    capsys.readouterr()
+    assert skconn("predict cpm.skops data --exclude subject<=50011 --label age --versus tangent.skops -o ages.tsv") == 0
+    table, predicted = read("ages.tsv"), load_model("cpm.skops").predict(SIGNALS[12:])
+    np.testing.assert_allclose(table["gap"], predicted - AGE[12:])
+    printed = capsys.readouterr().out
+    assert "vs tangent.skops" in printed
+    assert f"{np.corrcoef(predicted, AGE[12:])[0, 1]:.3f} [" in printed
+
+
+def test_compare_names_regions_and_equals_the_python_interface():
+    pd.DataFrame({"name": list("abcdef"), "network": list("xxxyyy")}).to_csv("regions.csv", index=False)
+    line = "compare data --method correlation --regions regions.csv --permutations 99"
+    assert skconn(f"{line} --label diagnosis --covariates site -o edges.tsv") == 0
+    graphs = FunctionalConnectivity(output="matrix").fit_transform(SIGNALS)
+    expected = compare_groups(graphs, LABELS, sites=COHORT.sites, n_permutations=99, random_state=0)
+    columns = ["source_index", "target_index", "statistic"]
+    np.testing.assert_allclose(read("edges.tsv")[columns], expected[columns], rtol=1e-4)
+    assert skconn(f"{line} --label age -o ages.tsv") == 0
+    assert read("ages.tsv").loc[0, ["source", "target", "contrast"]].tolist() == ["a", "b", "with age"]

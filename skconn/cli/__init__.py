@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from skconn.cli.messages import Messages
-from skconn.cli.parser import make_parser
+from skconn.cli.parser import parse_arguments
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
-    args = make_parser().parse_args(argv)
+    args = parse_arguments(argv)
     messages = Messages()
     try:
         with warnings.catch_warnings():

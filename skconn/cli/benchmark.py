@@ -13,54 +13,109 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Bunch
 
 from skconn._utils.extras import needs_extra
-from skconn.benchmark import compare_models, make_model, run_benchmark, summarize
-from skconn.cli.common import check_outputs, read_cohort
+from skconn.benchmark import brain_age_gap, make_model, run_benchmark
+from skconn.benchmark.cohort import has_atlases
+from skconn.benchmark.models import check_name
+from skconn.benchmark.prose import format_scores
+from skconn.cli.common import check_outputs
+from skconn.cli.study import as_label, choose_task, read_study, report_on, write_outputs
 from skconn.datasets import make_cohort
-from skconn.io.writing import TABLE_SUFFIXES, write_table
+from skconn.inspection import permutation_test_score
+from skconn.io.writing import TABLE_SUFFIXES, check_folder
 
 
 def run(args: Namespace) -> None:
     """Print the summary, write what was asked for, and fail at the end if a model did."""
     check_outputs(args, TABLE_SUFFIXES)
-    if args.report:
-        from skconn.report import write_report
-    names = [*args.models, "covariates"] if args.covariates else args.models
-    models = {name: make_model(name, random_state=args.seed, device=args.device) for name in names}
+    if args.store:
+        check_folder(args.store, args.store)
+    if args.leave_out and (args.folds or args.permutations):
+        raise ValueError("--leave-out makes the folds, so it goes with neither --folds nor --permutations.")
+    for name in args.models:
+        check_name(name)
     cohort = _cohort(args)
+    task = choose_task(args, cohort)
+    models = _models(args, task, has_atlases(cohort.scans))
     with _on_cluster(args.scheduler), warnings.catch_warnings(action="ignore", category=FitFailedWarning):
-        results = run_benchmark(
+        results, predictions = run_benchmark(
             cohort.scans,
             cohort.labels,
             models,
-            cv=args.folds,
+            task=task,
+            cv=args.folds or 5,
             n_repeats=args.repeats,
             leave_out=args.leave_out,
             train_shares=args.train_shares,
-            positive=_as_label(args.positive, cohort.labels),
+            positive=as_label(args.positive, cohort.labels),
+            unit=args.unit,
+            return_predictions=True,
             store=args.store,
             n_jobs=args.n_jobs,
             random_state=args.seed,
             verbose=args.verbose,
         )
-    if args.output:
-        write_table(results, args.output, args.overwrite)
-    print(_describe(cohort, results, simulated=not args.source), _table(results, names[0]), sep="\n\n")
-    if args.report:
-        write_report(
-            args.report, cohort.scans, cohort.labels, results=results, overwrite=args.overwrite, verbose=args.verbose
+    print_scores(cohort, results, simulated=not args.source)
+    with_gaps = brain_age_gap(predictions) if args.predictions and "target" in predictions else predictions
+    scores = results.drop(columns="resamples", errors="ignore")
+    write_outputs(args, cohort, {args.output: scores, args.predictions: with_gaps})
+    report_on(args, cohort, results=results, predictions=predictions)
+    if len(failed := results.dropna(subset="error").drop_duplicates("model")):
+        raise ValueError(" ".join(f"{row.model} failed. {row.error}" for row in failed.itertuples()))
+    if args.permutations:
+        with _on_cluster(args.scheduler):
+            _test_against_chance(args, cohort, models)
+
+
+def print_scores(cohort: Bunch, results: pd.DataFrame, *, simulated: bool = False) -> None:
+    """Print what was scored and how, and each model's scores beside the first's."""
+    first, n_folds = results.iloc[0], results.groupby(["repeat", "fold"]).ngroups
+    scans = f"{len(cohort.scans)} {'simulated ' * simulated}scans"
+    intervals = f"over {n_folds} folds, with 95% intervals corrected for overlap"
+    intervals = intervals if n_folds > 1 else "with 95% intervals over subjects"
+    if "target" in results:
+        print(f"{scans}. Regression scores, {intervals}.\n")
+    else:
+        classes = ", ".join(
+            f"{label}: {n}" for label, n in zip(*np.unique(cohort.labels, return_counts=True), strict=True)
         )
-    if failures := [f"{row.model} failed. {row.error}" for row in _first_errors(results).itertuples()]:
-        raise ValueError(" ".join(failures))
+        whose = "the mean over classes" if first["positive"] is None else f"for class {first['positive']}"
+        print(f"{scans} ({classes}). Contrast: {first['contrast']}. Sensitivity is {whose}.\nPercent, {intervals}.\n")
+    table = format_scores(results, first["model"], percent="target" not in results)
+    brief = {"Accuracy": "Acc.", "Balanced accuracy": "Bal. acc.", "Sensitivity": "Sens.", "Specificity": "Spec."}
+    print(table.rename(columns=brief).to_string(index=False), flush=True)
 
 
 def _cohort(args: Namespace) -> Bunch:
     if args.source and not args.label:
         raise ValueError("Name the column to predict with --label.")
     if args.source:
-        return read_cohort(args, args.label, [args.leave_out] if args.leave_out else [])
-    if args.label or args.participants or args.covariates or args.leave_out:
+        return read_study(args, args.label, [*args.confounds, *filter(None, [args.leave_out])])
+    if any(
+        [args.label, args.participants, args.covariates, args.confounds, args.leave_out, args.exclude, args.regions]
+    ):
         raise ValueError("No scans were named. Put their folder first: skconn benchmark FOLDER --label COLUMN.")
     return make_cohort(random_state=args.seed)
+
+
+def _models(args: Namespace, task: str, atlases: bool) -> dict[str, Any]:
+    names = [*args.models, "covariates"] if args.covariates else args.models
+    uses = {
+        name: {"covariates": args.covariates} if name == "covariates" else {"confounds": args.confounds}
+        for name in names
+    }
+    return {name: make_model(name, args.seed, args.device, task=task, atlases=atlases, **uses[name]) for name in names}
+
+
+def _test_against_chance(args: Namespace, cohort: Bunch, models: dict[str, Any]) -> None:
+    print(f"\nAgainst chance, by {args.permutations} shuffles of subjects within sites:")
+    options = {"cv": args.folds or 5, "n_permutations": args.permutations, "n_jobs": args.n_jobs}
+    targets = cohort.labels.items() if isinstance(cohort.labels, pd.DataFrame) else [("the label", cohort.labels)]
+    for target, y in targets:
+        for name, model in models.items():
+            *_, p_value = permutation_test_score(
+                model, cohort.scans, y, random_state=args.seed, verbose=args.verbose, **options
+            )
+            print(f"{name} on {target}: p = {p_value:.2g}", flush=True)
 
 
 @contextmanager
@@ -72,49 +127,3 @@ def _on_cluster(scheduler: str | None) -> Iterator[None]:
         from distributed import Client
     with Client(scheduler) as client, parallel_config("dask", client=client):
         yield
-
-
-def _as_label(text: str | None, labels: np.ndarray) -> Any:
-    return text and next((label for label in labels.tolist() if str(label).casefold() == text.casefold()), text)
-
-
-def _first_errors(results: pd.DataFrame) -> pd.DataFrame:
-    return results.dropna(subset="error").drop_duplicates("model")
-
-
-def _describe(cohort: Bunch, results: pd.DataFrame, *, simulated: bool) -> str:
-    classes = ", ".join(f"{label}: {n}" for label, n in zip(*np.unique(cohort.labels, return_counts=True), strict=True))
-    positive = results["positive"].iloc[0]
-    return (
-        f"{len(cohort.scans)} {'simulated ' * simulated}scans of {cohort.scans[0].shape[1]} regions ({classes}). "
-        f"Sensitivity is {'the mean over classes' if positive is None else f'for class {positive}'}.\n"
-        f"Percent, over {results.groupby(['repeat', 'fold']).ngroups} folds, with 95% intervals corrected for overlap."
-    )
-
-
-def _table(results: pd.DataFrame, reference: str) -> str:
-    gains = compare_models(results, reference).drop(columns="n_folds")
-    rows = summarize(results).merge(gains, "left", on=["model", "train_share"])
-    table = pd.DataFrame({"Model": rows["model"]})
-    if (rows["train_share"] < 1).any():
-        table["Labels"] = rows["train_share"].map("{:.0%}".format)
-    table["AUROC"] = _with_intervals(rows, "auroc", "{:.1f}")
-    if len(gains):
-        table[f"vs {reference}"] = _with_intervals(rows, "difference", "{:+.1f}")
-        table["p"] = rows["p_value"].map("{:.2g}".format, na_action="ignore")
-    for title, metric in [
-        ("Acc.", "accuracy"),
-        ("Bal. acc.", "balanced_accuracy"),
-        ("Sens.", "sensitivity"),
-        ("Spec.", "specificity"),
-    ]:
-        table[title] = 100 * rows[metric]
-    table["s/fold"] = rows["fit_time"] + rows["predict_time"]
-    if rows["n_failed"].any():
-        table["Failed"] = rows["n_failed"]
-    return table.to_string(index=False, na_rep="-", float_format="{:.1f}".format)
-
-
-def _with_intervals(rows: pd.DataFrame, column: str, number: str) -> list[str]:
-    percent = 100 * rows[[column, f"{column}_low", f"{column}_high"]].to_numpy(float)
-    return ["-" if np.isnan(row[0]) else f"{number} [{number}, {number}]".format(*row) for row in percent]

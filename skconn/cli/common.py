@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +14,23 @@ from skconn.io.writing import TABLE_SUFFIXES, check_output
 
 
 def check_outputs(args: Namespace, suffixes: Sequence[str] = ()) -> None:
-    """Refuse now an ``--output`` or a ``--report`` that would be refused after hours of work."""
-    if args.output:
-        check_output(args.output, args.overwrite, suffixes)
-    if getattr(args, "report", None):
-        check_output(args.report, args.overwrite, (".html", ".htm"))
-        if args.output and args.report.resolve() == args.output.resolve():
-            raise ValueError("--output and --report name the same file. Give each its own.")
+    """Refuse now an output that would be refused after hours of work."""
+    allowed = {"output": suffixes, "predictions": TABLE_SUFFIXES, "report": (".html", ".htm")}
+    paths = {name: path for name in allowed if (path := getattr(args, name, None))}
+    for name, path in paths.items():
+        check_output(path, args.overwrite, allowed[name])
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise ValueError(f"Two of --{', --'.join(paths)} name the same file. Give each its own.")
+    if "report" in paths:
+        import_module("skconn.report")
 
 
-def read_cohort(args: Namespace, label: str | None = None, covariates: Sequence[str] = ()) -> Bunch:
+def read_cohort(args: Namespace, label: Any = None, covariates: Sequence[str] = ()) -> Bunch:
     """Load the cohort that the options describe, with any further covariates."""
     covariates = list(dict.fromkeys([*args.covariates, *covariates]))
     return load_cohort(
         args.source,
-        args.participants or (_find_participants(args.source[0]) if label or covariates else None),
+        args.participants or (find_participants(args.source[0]) if label or covariates else None),
         label,
         covariates=covariates,
         id_column=args.id_column,
@@ -45,7 +48,8 @@ def configure(model: Any, **settings: Any) -> Any:
     return model
 
 
-def _find_participants(source: str) -> Path:
+def find_participants(source: str) -> Path:
+    """Return the table named participants in a folder."""
     tables = [table for suffix in TABLE_SUFFIXES if (table := Path(source, f"participants{suffix}")).is_file()]
     if len(tables) != 1:
         raise FileNotFoundError(f"Found {len(tables) or 'no'} participants tables in {source}. Pass --participants.")

@@ -15,7 +15,8 @@ from sklearn.utils import gen_batches
 
 import skconn
 from skconn._utils.parallel import progress
-from skconn.cli.common import configure, read_cohort
+from skconn.cli.common import configure
+from skconn.cli.study import read_study, write_record
 from skconn.data.scans import DeadRegionWarning, Scan, region_labels
 from skconn.io.writing import atomic_write, check_output, write_table
 
@@ -25,11 +26,11 @@ _SCANS_A_BATCH = 32
 
 def run(args: Namespace) -> None:
     """Write a matrix and a sidecar a scan, then one long table of all edges."""
-    transformer = _transformer(args)
+    transformer = make_transformer(args)
     measure = f"meas-{args.method.replace('-', '')}"
     table_path = args.output / f"{measure}_edges.tsv"
     check_output(table_path, args.overwrite)
-    cohort = read_cohort(args)
+    cohort = read_study(args)
     stems = _bids_stems(cohort.paths, cohort.groups)
     paths = [args.output / stem.partition("_")[0] / f"{stem}_{measure}_relmat.tsv" for stem in stems]
     for path in paths:
@@ -59,10 +60,12 @@ def run(args: Namespace) -> None:
         }
         tables.append(pd.DataFrame(edges | {"lag": lags.astype(np.int16), "weight": weights[lags, sources, targets]}))
     write_table(pd.concat(tables, ignore_index=True), table_path, args.overwrite)
+    write_record(args, cohort, table_path)
     print(f"Wrote the graphs of {len(paths)} scans to {args.output}, and their edges to {table_path}.")
 
 
-def _transformer(args: Namespace) -> Any:
+def make_transformer(args: Namespace) -> Any:
+    """Return the transformer of ``--method``, which gives matrices."""
     options = {key: value for key in ("n_lags", "structure") if (value := getattr(args, key)) is not None}
     transformer: Any
     if args.method == "svar":

@@ -3,21 +3,23 @@
 from argparse import Namespace
 
 from skconn.benchmark import make_model
-from skconn.cli.common import check_outputs, configure, read_cohort
+from skconn.benchmark.cohort import has_atlases
+from skconn.benchmark.models import check_name
+from skconn.cli.common import check_outputs, configure
+from skconn.cli.study import as_label, choose_task, read_study, report_on, write_record
 from skconn.io import save_model
 
 
 def run(args: Namespace) -> None:
     """Fit a named model on all scans, and save it."""
     check_outputs(args)
-    if args.report:
-        from skconn.report import write_report
-    model = make_model(args.model, random_state=args.seed, device=args.device)
-    cohort = read_cohort(args, args.label)
-    configure(model, n_jobs=args.n_jobs, verbose=args.verbose).fit(cohort.scans, cohort.labels)
+    check_name(args.model)
+    cohort = read_study(args, args.label, args.confounds)
+    task = choose_task(args, cohort)
+    uses = {"confounds": args.confounds, "covariates": args.covariates, "atlases": has_atlases(cohort.scans)}
+    model = make_model(args.model, args.seed, args.device, task=task, **uses)
+    configure(model, n_jobs=args.n_jobs, verbose=args.verbose).fit(cohort.scans, cohort.labels.squeeze())
     save_model(configure(model, n_jobs=None, verbose=0), args.output, args.overwrite)
-    print(f"Fitted {args.model} on {len(cohort.scans)} scans, and saved it as {args.output}.")
-    if args.report:
-        write_report(
-            args.report, cohort.scans, cohort.labels, model=model, overwrite=args.overwrite, verbose=args.verbose
-        )
+    write_record(args, cohort, args.output)
+    print(f"Fitted {args.model} for {task} on {len(cohort.scans)} scans, and saved it as {args.output}.")
+    report_on(args, cohort, model=model, positive=as_label(args.positive, cohort.labels))

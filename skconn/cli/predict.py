@@ -1,30 +1,75 @@
 """``skconn predict``."""
 
 from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import Bunch
 
-from skconn.cli.common import check_outputs, configure, read_cohort
+from skconn.benchmark import brain_age_gap, score_models
+from skconn.benchmark.predictions import fitted_target_names, predict
+from skconn.cli.benchmark import print_scores
+from skconn.cli.common import check_outputs, configure
+from skconn.cli.study import as_label, choose_task, read_study, report_on, write_outputs
+from skconn.data.covariates import as_names
 from skconn.io import load_model
-from skconn.io.writing import TABLE_SUFFIXES, write_table
+from skconn.io.writing import TABLE_SUFFIXES
 
 
 def run(args: Namespace) -> None:
-    """Print or write each scan's predicted class and probabilities."""
+    """Print or write each scan's prediction; and given their labels, score the model."""
     check_outputs(args, TABLE_SUFFIXES)
-    model = configure(load_model(args.model, device=args.device), n_jobs=args.n_jobs, verbose=args.verbose)
-    if not is_classifier(model):
-        raise ValueError(f"{args.model} holds a {type(model).__name__}, which does not classify. Use skconn fit.")
-    cohort = read_cohort(args)
-    table = pd.DataFrame({"subject": cohort.groups, "file": map(str, cohort.paths)})
-    if hasattr(model, "predict_proba"):
-        probabilities = model.predict_proba(cohort.scans)
-        table["prediction"] = model.classes_[probabilities.argmax(axis=1)]
-        table[[f"probability_{label}" for label in model.classes_]] = probabilities
-    else:
-        table["prediction"] = model.predict(cohort.scans)
-    if args.output:
-        write_table(table, args.output, args.overwrite)
-    else:
-        print(table.to_string(index=False, float_format="{:.3f}".format))
+    if not args.label and (args.versus or args.report):
+        raise ValueError("--versus and --report score the model, which needs the column to predict. Pass --label.")
+    models = {str(path): _load(path, args) for path in [*args.versus, args.model]}
+    model = models[str(args.model)]
+    cohort = read_study(args, args.label, [name for each in models.values() for name in _columns_read_by(each)])
+    if args.adapt:
+        models = {name: _adapted(each, name, cohort.scans) for name, each in models.items()}
+        model = models[str(args.model)]
+    if args.label:
+        args.task = "regression" if is_regressor(model) else "classification"
+        choose_task(args, cohort)
+    table = _predictions(model, cohort, args)
+    if not args.output:
+        print(table.to_string(index=False, float_format="{:.3f}".format), end="\n\n" if args.label else "\n")
+    write_outputs(args, cohort, {args.output: table})
+    if args.label:
+        options = {"positive": as_label(args.positive, cohort.labels), "unit": args.unit, "return_predictions": True}
+        results, predictions = score_models(cohort.scans, cohort.labels, models, **options)
+        print_scores(cohort, results)
+        report_on(args, cohort, results=results, predictions=predictions, model=model)
+
+
+def _load(path: Path, args: Namespace) -> Any:
+    model = configure(load_model(path, device=args.device), n_jobs=args.n_jobs, verbose=args.verbose)
+    if not (is_classifier(model) or is_regressor(model)):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which does not classify or regress. Use skconn fit.")
+    return model
+
+
+def _columns_read_by(model: Any) -> list[str]:
+    parts = [part for part in [model, *model.get_params().values()] if hasattr(part, "get_params")]
+    return [
+        name for part in parts for key in ("confounds", "covariates") for name in as_names(getattr(part, key, None))
+    ]
+
+
+def _adapted(model: Any, name: str, scans: Any) -> Any:
+    raise ValueError(f"{name} removes no site effects, so it has none to adapt. Fit it with --confounds site.")
+
+
+def _predictions(model: Any, cohort: Bunch, args: Namespace) -> pd.DataFrame:
+    names = fitted_target_names(model) or (args.label if is_regressor(model) else [])
+    table = predict(model, cohort.scans, names, args.coverage)
+    scans = table.index.to_numpy()
+    owners = {"subject": cohort.groups[scans], "file": [str(cohort.paths[scan]) for scan in scans]}
+    table = pd.DataFrame(owners).join(table.reset_index(drop=True))
+    if not args.label:
+        return table.drop(columns="target", errors="ignore") if len(table) == len(cohort.scans) else table
+    if is_classifier(model):
+        return table.assign(truth=cohort.labels)
+    truth = cohort.labels.reindex(columns=names) if len(names) > 1 else cohort.labels.iloc[:, 0]
+    return brain_age_gap(table.assign(truth=truth.to_numpy(float).ravel()))
