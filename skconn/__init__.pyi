@@ -4,6 +4,7 @@ from .connectivity.confounds import CovariateEncoder as CovariateEncoder
 from .connectivity.functional import FunctionalConnectivity as FunctionalConnectivity
 from .connectivity.svar import SVARDagConnectivity as SVARDagConnectivity
 from .data.graphs import Graphs as Graphs
+from .data.matrices import as_graphs as as_graphs
 from .data.scans import AcquisitionWarning as AcquisitionWarning
 from .data.scans import DeadRegionWarning as DeadRegionWarning
 from .data.scans import Scan as Scan

@@ -106,25 +106,27 @@ def test_connect_writes_each_scans_weights():
     found = np.zeros_like(weights)
     found[edges["subject"] - 50000, edges["lag"], edges["source"], edges["target"]] = edges["weight"]
     np.testing.assert_allclose(found, weights)
-    stem = "graphs/sub-50003/sub-50003_meas-svar_relmat"
+    stem = "graphs/sub-50003/func/sub-50003_atlas-ho_meas-svar_relmat"
     np.testing.assert_allclose(read(f"{stem}.tsv").set_index("source"), weights[3, 0])
     sidecar = json.loads(Path(f"{stem}.json").read_text())
-    assert sidecar["Sources"] == ["data/NYU_0050003_rois_ho.1D"]
+    assert sidecar["Sources"] == ["bids:source:NYU_0050003_rois_ho.1D"]
+    description = json.loads(Path("graphs/dataset_description.json").read_text())
+    assert (description["DatasetType"], description["DatasetLinks"]) == ("derivative", {"source": "../data"})
     assert (sidecar["Directed"], sidecar["Parameters"]["n_lags"]) == (True, 2)
 
 
 @pytest.mark.parametrize("method", ["correlation", "affinity"])
 def test_connect_keeps_entities_apart_and_names_as_text(folder, method):
-    names = ["a/sub-01_run-1_seg-x", "a/sub-01_run-2_seg-x", "a/sub-02_seg-x", "b/sub-02_seg-x"]
+    names = ["a/sub-01_run-1_seg-x", "a/sub-01_run-2_seg-x", "a/sub-02_seg-x_early", "a/sub-02_seg-x_late"]
     for name, signals in zip(names, SIGNALS, strict=False):
         path = folder / "bids" / f"{name}_timeseries.tsv"
         path.parent.mkdir(parents=True, exist_ok=True)
         pd.DataFrame(signals, columns=REGIONS).to_csv(path, sep="\t", index=False)
     assert skconn(f"connect bids -o graphs --method {method}") == 0
     edges = read(f"graphs/meas-{method}_edges.tsv")
-    stems = ["sub-01_run-1_seg-x", "sub-01_run-2_seg-x", "sub-02_seg-x_scan-1", "sub-02_seg-x_scan-2"]
+    stems = ["sub-01_run-1_seg-x", "sub-01_run-2_seg-x", "sub-02_run-1_seg-x", "sub-02_run-2_seg-x"]
     assert edges["scan"].unique().tolist() == stems
-    matrix = read(f"graphs/sub-02/{stems[3]}_meas-{method}_relmat.tsv")
+    matrix = read(f"graphs/sub-02/func/{stems[3]}_meas-{method}_relmat.tsv")
     assert edges["source"][0] == matrix["source"][0] == matrix.columns[1] == "'=1+1"
     if method == "correlation":
         np.testing.assert_allclose(edges["weight"][:15], np.corrcoef(SIGNALS[0].T)[np.triu_indices(6, 1)])

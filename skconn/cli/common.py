@@ -28,12 +28,19 @@ def check_outputs(args: Namespace, suffixes: Sequence[str] = ()) -> None:
 def read_cohort(args: Namespace, label: Any = None, covariates: Sequence[str] = ()) -> Bunch:
     """Load the cohort that the options describe, with any further covariates."""
     covariates = list(dict.fromkeys([*args.covariates, *covariates]))
+    needs_table = label or covariates or args.table_order
     return load_cohort(
         args.source,
-        args.participants or (find_participants(args.source[0]) if label or covariates else None),
+        args.participants or (find_participants(args.source[0]) if needs_table else None),
         label,
         covariates=covariates,
         id_column=args.id_column,
+        atlas=args.atlas[0] if args.atlas and len(args.atlas) == 1 else args.atlas,
+        pipeline=args.pipeline,
+        order="table" if args.table_order else args.order,
+        matrices=args.matrices,
+        max_fd=args.max_fd,
+        fmriprep=args.fmriprep,
         transpose=args.transpose,
         check_orientation=not args.no_orientation_check,
         verbose=args.verbose,

@@ -6,6 +6,10 @@ import sys
 _AS_FLAGS = {
     r"transpose=True|(?<=leave out )transpose|it as \(n_frames, n_regions\)": "--transpose",
     r"check_orientation=False": "--no-orientation-check",
+    r"order='table'": "--table-order",
+    r"(atlas|pipeline)='(.*?)'": r"--\1 \2",
+    r"(?:(?<=with )|(?<=their ids as ))(atlas|pipeline|order)\b": r"--\1",
+    r"max_fd": "--max-fd",
     r"overwrite=True": "--overwrite",
     r"(?<=pass )id_column": "--id-column",
     r"n_repeats with leave_out or a splitter": "--repeats with --leave-out",

@@ -192,6 +192,13 @@ def _cohort(parser: ArgumentParser) -> None:
         metavar="COLUMN",
         help="such as age: tests adjust for them, and fit predicts from them",
     )
+    add("--atlas", nargs="+", metavar="NAME", help="which of the files' atlases to read; several are combined")
+    add("--pipeline", nargs="+", metavar="NAME", help="which way of preprocessing to read, such as 36Parameter")
+    add("--order", type=Path, metavar="FILE", help="for FSL, CONN and stacks: the inputs or their ids, a line each")
+    add("--table-order", action="store_true", help="for those: the table's rows are in the inputs' order")
+    add("--matrices", action="store_true", help="read connectivity matrices even if there are time series too")
+    add("--max-fd", type=float, metavar="MM", help="censor frames with a larger framewise displacement")
+    add("--fmriprep", type=Path, metavar="FOLDER", help="where the confounds files are (default: beside the scans)")
     add("--transpose", action="store_true", help="the files have a row a region and a column a frame")
     add("--no-orientation-check", action="store_true", help="read files that look transposed as they are")
 

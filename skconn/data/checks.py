@@ -104,8 +104,8 @@ def _check_not_a_matrix(title: str, signals: np.ndarray) -> None:
 
 
 def _check_orientation(scans: list[Scan]) -> None:
-    """Scans that describe their regions, or that a reader has checked, are the right way round."""
-    bare = [scan.signals for scan in scans if not (scan.name or scan.region_names) and scan.positions is None]
+    """Scans that describe their regions are the right way round."""
+    bare = [scan.signals for scan in scans if not scan.region_names and scan.positions is None]
     if looks_transposed([signals for signals in bare if signals.shape[1] >= _FEWEST_REAL_FRAMES]):
         raise ValueError(
             "The scans are smoother from column to column than from row to row, so they look transposed. Pass each as "

@@ -1,87 +1,64 @@
-"""Signals in NumPy, MATLAB and CIFTI files."""
+"""Signals and matrices in NumPy and CIFTI files."""
 
 import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
 from skconn._utils.extras import needs_extra
-from skconn.data.scans import Scan
-from skconn.io.files import check_size
+from skconn.io.files import Content, NoSignalsError, check_size, expecting, name_key
 
-_CONN_NUISANCE = re.compile(
-    r"(gr[ae]y matter|white matter|csf|realignment|scrubbing|effect of .*|qc_.*)", re.IGNORECASE
-)
-
-
-def read_npy(path: Path) -> Scan:
-    """Read a NumPy array. Mapping it cannot unpickle, nor allocate more than the file holds."""
-    with _reading("a .npy file of numbers; pickled objects are never loaded"):
-        values = np.array(np.lib.format.open_memmap(path, mode="r"))
-    return Scan(values)
+_NUMPY = "a NumPy file of numbers; pickled objects are never loaded"
+_ID_ARRAYS = {"id", "ids", "subject", "subjects", "subjectid", "subjectids", "participantid", "participantids"}
+# An archive unpacks as a whole, so it may hold this many times the limit of one scan.
+_ARCHIVE_LIMIT = 20
 
 
-def read_mat(path: Path) -> Scan:
-    """Read CONN's cells, DPABI's ``ROISignals``, or the one matrix in a MATLAB file."""
-    from scipy.io import loadmat, whosmat
+def read_arrays(path: Path) -> list[tuple[str | None, np.ndarray]]:
+    """Return the 2-D arrays of a ``.npy`` or ``.npz`` file, each with its name or its subject's id if it has one."""
+    with expecting(_NUMPY):
+        if path.suffix.lower() == ".npy":
+            # A map cannot unpickle, nor allocate more than the file holds.
+            mapped = np.lib.format.open_memmap(path, mode="r")
+            check_size(mapped.nbytes, len(mapped) if mapped.ndim == 3 else 1)
+            arrays = {"arr_0": np.array(mapped)}
+        else:
+            with ZipFile(path) as archive:
+                check_size(sum(member.file_size for member in archive.infolist()), _ARCHIVE_LIMIT)
+            with np.load(path) as archive:
+                arrays = dict(archive)
+    stacks = {name: array for name, array in arrays.items() if array.ndim == 3}
+    tables = {name: array for name, array in arrays.items() if array.ndim == 2 and array.dtype.kind in "fiu"}
+    if len(stacks) > 1 or not (stacks or tables):
+        raise NoSignalsError(
+            f"it holds arrays of shapes { ({name: array.shape for name, array in arrays.items()}) }. Give one of "
+            "(n_frames, n_regions) a scan, or one stack of (n_scans, n_frames, n_regions)."
+        )
+    found = [(None if name.startswith("arr_") else name, array) for name, array in tables.items()]
+    for stack in stacks.values():
+        ids = [ids for name, ids in arrays.items() if name_key(name) in _ID_ARRAYS and ids.shape == (len(stack),)]
+        found = list(zip(ids[0].astype(str).tolist() if ids else [None] * len(stack), stack, strict=True))
+    check_size(max((array.nbytes for _, array in found), default=0))
+    return found
 
-    expected = "a MATLAB file of version 7 or lower; in MATLAB, save it with -v7"
-    with _reading(expected):
-        shapes = {name: shape for name, shape, _ in whosmat(path)}
-    check_size(8 * sum(map(math.prod, shapes.values())))
-    with _reading(expected):
-        variables = loadmat(path)
-    if {"data", "names"} <= shapes.keys() and variables["data"].dtype == object:
-        with _reading("a CONN file with one cell a region in data, names and xyz"):
-            return _conn_scan(variables)
-    matrices = [name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
-    if "ROISignals" not in shapes and len(matrices) != 1:
-        raise ValueError(f"cannot tell which of the variables {list(shapes)} holds the signals. Name it ROISignals.")
-    return Scan(variables["ROISignals" if "ROISignals" in shapes else matrices[0]])
 
-
-def read_cifti(path: Path) -> Scan:
-    """Read a CIFTI parcellated series."""
+def read_cifti(path: Path) -> Content:
+    """Read a CIFTI parcellated series or matrix."""
     with needs_extra("io"):
         from nibabel import cifti2
 
-    with _reading("a CIFTI file"):
+    with expecting("a CIFTI file"):
         image = cifti2.Cifti2Image.from_filename(path, mmap=False)
-        frames, parcels = image.header.get_axis(0), image.header.get_axis(1)
-    if not isinstance(frames, cifti2.SeriesAxis) or not isinstance(parcels, cifti2.ParcelsAxis):
+        rows, parcels = image.header.get_axis(0), image.header.get_axis(1)
+    if not isinstance(rows, cifti2.SeriesAxis | cifti2.ParcelsAxis) or not isinstance(parcels, cifti2.ParcelsAxis):
         raise ValueError("it is no series of parcels. Make one with wb_command -cifti-parcellate.")
     check_size(math.prod(image.shape) * image.get_data_dtype().itemsize)
-    with _reading("a CIFTI file"):
-        signals = image.get_fdata()
+    with expecting("a CIFTI file"):
+        values = image.get_fdata()
     positions = None
     if all(len(voxels) for voxels in parcels.voxels):
         centres = np.array([voxels.mean(axis=0) for voxels in parcels.voxels])
         positions = centres @ parcels.affine[:3, :3].T + parcels.affine[:3, 3]
-    tr = float(frames.step) if frames.unit == "SECOND" and frames.step > 0 else None
-    return Scan(signals, region_names=parcels.name, positions=positions, tr=tr)
-
-
-@contextmanager
-def _reading(expected: str) -> Iterator[None]:
-    """These libraries raise a dozen kinds of error on a damaged file."""
-    try:
-        yield
-    except Exception as error:
-        raise ValueError(f"the file is truncated or damaged, or is not {expected} ({error}).") from None
-
-
-def _conn_scan(variables: dict[str, Any]) -> Scan:
-    """Keep the regions but not the tissues and covariates, and censor the frames outside the condition."""
-    names = [str(np.ravel(name)[0]).strip() for name in variables["names"].flat]
-    series = variables["data"].ravel()
-    regions = [i for i, name in enumerate(names) if series[i].shape[1] == 1 and not _CONN_NUISANCE.fullmatch(name)]
-    signals = np.hstack(list(series[regions])).astype(float)
-    if "conditionweights" in variables:
-        signals[variables["conditionweights"].flat[0].ravel() <= 0] = np.nan
-    centres = [np.ravel(xyz) for xyz in variables["xyz"].ravel()[regions]] if "xyz" in variables else []
-    located = centres and all(xyz.shape == (3,) and np.isfinite(xyz).all() for xyz in centres)
-    return Scan(signals, region_names=[names[i] for i in regions], positions=np.array(centres) if located else None)
+    tr = float(rows.step) if isinstance(rows, cifti2.SeriesAxis) and rows.unit == "SECOND" and rows.step > 0 else None
+    return Content(values, parcels.name.tolist(), positions, tr)

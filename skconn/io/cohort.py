@@ -1,65 +1,100 @@
-"""Loading a cohort: scans from files, matched with a participants table."""
+"""Loading a cohort: recordings from files, matched with a participants table."""
 
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
 from skconn._utils.parallel import progress
-from skconn.io.consistency import check_frames_are_rows, check_same_regions
-from skconn.io.files import name_key
-from skconn.io.names import check_one_atlas, find_scan_files, match_ids, repeated_names, subject_names
-from skconn.io.participants import Participant, read_participants
-from skconn.io.reading import read_scan
+from skconn.data.covariates import as_names
+from skconn.data.matrices import as_graphs, is_matrix
+from skconn.data.scans import Scan
+from skconn.io.bids import Companions
+from skconn.io.choosing import choose_files, group, once_each
+from skconn.io.consistency import Contents, align_regions, check_frames_are_rows
+from skconn.io.files import NoSignalsError, Report, name_key, naming, some
+from skconn.io.finding import Source, find_files, list_files
+from skconn.io.ids import check_positions, match_ids, name_by_order, name_subjects
+from skconn.io.layouts import PLAIN, File
+from skconn.io.participants import Row, add_sessions, find_column, read_rows, rows_of_files
+from skconn.io.reading import read_content, with_time
+from skconn.io.values import read_column
 
 
 class CohortWarning(UserWarning):
-    """Some scans or participants were left out of a cohort, or a label or a file looks like a slip."""
+    """Some scans or participants were left out of a cohort, or a value or a file was read in one of two ways."""
 
 
 def load_cohort(
-    source: str | Path | Iterable[str | Path],
+    source: Source,
     participants: str | Path | pd.DataFrame | None = None,
-    label: str | None = None,
+    label: str | Sequence[str] | None = None,
     *,
     covariates: Sequence[str] | None = None,
     id_column: str | None = None,
+    atlas: str | Sequence[str] | None = None,
+    pipeline: str | Sequence[str] | None = None,
+    order: str | Path | Sequence[str | Path] | None = None,
+    matrices: bool = False,
+    max_fd: float | None = None,
+    fmriprep: str | Path | None = None,
     transpose: bool = False,
     check_orientation: bool = True,
     verbose: int = 0,
 ) -> Bunch:
-    """Read a cohort's scans, and match them with a participants table.
+    """Read each of a cohort's recordings once, and match them with a participants table.
 
     Parameters
     ----------
     source : str, Path or list of them
         A folder (searched with its subfolders), a glob, or files.
     participants : str, Path or DataFrame, optional
-        A ``.tsv``, ``.csv`` or ``.xlsx`` table with a row a subject. Without one, all scans are read.
-    label : str, optional
-        The column to predict. Scans without a label are left out.
+        A ``.tsv``, ``.csv`` or ``.xlsx`` table with a row a subject or session. Without one, all scans are read.
+    label : str or list of str, optional
+        The column to predict, or several columns of numbers. Scans without any label are left out.
     covariates : sequence of str, optional
         Columns to put in each scan's ``covariates``.
     id_column : str, optional
         By default, a column with a name like ``participant_id``, ``subject`` or ``id``.
+    atlas : str or list of str, optional
+        Which atlas to read, as the files name it. With a list, each entry of ``scans`` is a mapping from atlas to
+        scan, as `AtlasUnion` takes it.
+    pipeline : str or list of str, optional
+        Which way of preprocessing to read: a name that an error lists, or words of the files' paths, such as
+        ``"36Parameter"``. Several, such as CONN's conditions, are read as separate runs.
+    order : "table", path or list, optional
+        For files that are numbered and not named (FSL's, CONN's, or a stack): "table" if the table's rows are in
+        their order, or else the tool's inputs or their ids, as a list or as a text file with a line each.
+    matrices : bool, default=False
+        Read the connectivity matrices even if there are time series too.
+    max_fd : float, optional
+        Censor the frames whose framewise displacement is above so many millimetres.
+    fmriprep : str or Path, optional
+        The folder with the confounds files for `max_fd`. By default, they lie beside the scans.
     transpose : bool, default=False
         The files have a row a region and a column a frame.
     check_orientation : bool, default=True
-        Stop if the signals are much smoother across regions than over time.
+        Stop if the rows behave as regions do.
     verbose : int, default=0
         Show a progress bar.
 
     Returns
     -------
     cohort : Bunch
-        ``scans``, ``paths``, ``labels`` (None without `label`) and ``groups`` (the subjects' ids) have an entry a
-        scan, in the order of the table and then of the paths. What was left out is in ``unmatched_files``,
-        ``unmatched_participants`` and ``unlabelled``, and in one `CohortWarning`.
+        ``scans`` (`Graphs` for matrices), ``paths``, ``labels`` (None without `label`), ``groups`` (the subjects' ids),
+        ``entities`` (session, run and the like) and ``table`` (all columns) have an entry a recording, in the order of
+        the table and then of the paths. What was left out is in ``unmatched_files``, ``unmatched_participants``,
+        ``unlabelled`` and ``skipped`` (a reason for each path); what may be a slip is also in one `CohortWarning`.
+
+    See Also
+    --------
+    read_scan : Read one file.
 
     Examples
     --------
@@ -72,85 +107,206 @@ def load_cohort(
     >>> cohort.labels.tolist(), cohort.groups.tolist()
     (['patient', 'patient', 'control'], ['7', '7', '8'])
     """
-    covariates = [covariates] if isinstance(covariates, str) else list(covariates or ())
-    columns = [label, *covariates] if label else covariates
-    if participants is None and columns:
-        raise ValueError(f"The columns {columns} need a participants table.")
-    if label and name_key(label) in map(name_key, covariates):
-        raise ValueError(f"{label!r} is the label, so as a covariate it would give the answer away. Leave it out.")
-    paths = find_scan_files(source, Path(participants) if isinstance(participants, str | Path) else None)
-    names = dict(zip(paths, subject_names(paths), strict=True))
-    cohort = Bunch(unmatched_files=[], unmatched_participants=[], unlabelled=[])
-    if participants is None:
-        owners = {path: Participant(name, {}) for path, name in names.items()}
-    else:
-        owners = _match(names, read_participants(participants, columns, id_column), label, cohort)
-    check_one_atlas(list(owners))
+    labels, covariates, atlases = as_names(label), as_names(covariates), as_names(atlas)
+    by_row = isinstance(order, str) and order == "table"
+    if participants is None and (labels or covariates or by_row):
+        raise ValueError(f"The columns {labels + covariates or 'of ids'} need a participants table.")
+    for name in (name for name in labels if name_key(name) in map(name_key, covariates)):
+        raise ValueError(f"{name!r} is the label, so as a covariate it would give the answer away. Leave it out.")
+    if fmriprep and max_fd is None:
+        raise ValueError("The confounds of fmriprep serve to censor by motion. Pass max_fd too.")
 
-    scans = {
-        path: replace(
-            read_scan(path, transpose=transpose),
-            subject=owner.id,
-            covariates={name: owner.values[name] for name in covariates},
-        )
-        for path, owner in progress(owners.items(), "Reading", verbose)
-    }
-    check_same_regions(scans, transpose)
-    if check_orientation:
-        check_frames_are_rows(scans, transpose)
+    report = Report()
+    cohort = Bunch(unmatched_files=[], unmatched_participants=[], unlabelled=[], skipped=report.skipped, table=None)
+    table = Path(participants).expanduser() if isinstance(participants, str | Path) else None
+    files = find_files(source, table, tuple(atlases), matrices, report)
+    files = choose_files(files, atlases, as_names(pipeline), matrices, report)
+    if order is not None and not by_row:
+        files = name_by_order(files, order)
+    if participants is None:
+        for file, subject in zip(files, name_subjects(files, report), strict=True):
+            file.subject = subject
+    else:
+        header, rows = read_rows(participants, labels + covariates, id_column)
+        add_sessions(header, rows, _sessions_tables(table, report), labels + covariates)
+        with naming(table or "The participants table"):
+            columns = {name: find_column(header, name) for name in labels + covariates}
+        files = _match(files, rows, by_row, cohort)
+        files = _label(files, columns, labels, cohort, report)
+    files = once_each(files, report)
+
+    companions = Companions(list_files([fmriprep], report) if fmriprep else ())
+    files, contents, are_matrices = _read(files, matrices, transpose, verbose, report)
+    if not are_matrices:
+        for file in files:
+            contents[file.name] = with_time(contents[file.name], file, companions, max_fd)
+            if max_fd is None and companions.lost_frames(file.path, file.stem):
+                report.tell("Frames were deleted at places that only the confounds tell; pass max_fd", file.path.name)
+    elif max_fd is not None or len(atlases) > 1:
+        raise ValueError("max_fd and several atlases need time series, and these files hold matrices.")
+    for same in group(files, lambda file: str(file.atlas).casefold() if atlases else None).values():
+        own = {file.name: contents[file.name] for file in same}
+        align_regions(own, are_matrices, transpose, report)
+        if check_orientation and not are_matrices:
+            check_frames_are_rows(own, transpose)
+        contents |= own
+
+    scans: Any = [_as_scan(file, contents, covariates, check_orientation) for file in files]
+    if are_matrices:
+        scans = as_graphs(scans, fisher_z=any("fisher" in file.pipeline.casefold() for file in files) or None)
+    elif atlases and not isinstance(atlas, str):
+        files, scans = _by_atlas(files, scans, atlases, report)
     cohort.update(
-        scans=list(scans.values()),
-        paths=list(scans),
-        labels=np.array([owner.values[label] for owner in owners.values()]) if label else None,
-        groups=np.array([owner.id for owner in owners.values()]),
+        scans=scans,
+        paths=[file.path for file in files],
+        labels=_as_labels(files, label) if labels else None,
+        groups=np.array([file.subject for file in files]),
+        entities=[file.named for file in files],
     )
-    _warn(cohort)
+    if participants is not None:
+        cohort.table = _as_table(header, [file.rows[0] for file in files])
+    _warn(cohort, report, participants is not None)
     return cohort
 
 
-def _match(
-    names: dict[Path, str], table: dict[tuple[str, ...], Participant], label: str | None, cohort: Bunch
-) -> dict[Path, Participant]:
-    """Return each file's participant in the table's order, and record in `cohort` what is left out."""
-    files = defaultdict(list)
-    for path, key in zip(names, match_ids(list(names.values()), table), strict=True):
-        files[key].append(path)
-    owners = {path: row for key, row in table.items() for path in files[key]}
-    if not owners:
+def _sessions_tables(table: Path | None, report: Report) -> list[Path]:
+    beside = [*table.parent.glob("sub-*/sub-*_sessions.tsv"), *table.parent.glob("sessions.tsv")] if table else []
+    among = [path for path in report.skipped if path.name.startswith("sub-") and path.name.endswith("_sessions.tsv")]
+    return [path for path in {path.name: path for path in among + beside}.values() if path != table]
+
+
+def _match(files: list[File], rows: list[Row], by_row: bool, cohort: Bunch) -> list[File]:
+    """Return the files that have rows, in the table's order, and record in `cohort` what is left out."""
+    if by_row:
+        check_positions(files, len(rows), "the table has")
+        applying = [[rows[file.position or 0]] for file in files]
+    else:
+        applying = rows_of_files(files, match_ids(files, [row.id for row in rows]), rows)
+    if not any(applying):
         raise ValueError(
-            f"No file matches an id of the participants table. Files: {_some(path.name for path in names)}. "
-            f"Ids: {_some(row.id for row in table.values())}. Put the ids in the file names, or pass id_column."
+            f"No file matches an id of the participants table. Files: {some(file.path.name for file in files)}. "
+            f"Ids: {some(row.id for row in rows)}. Put the ids in the file names, or pass id_column."
         )
-    cohort.unmatched_files = files[None]
-    cohort.unmatched_participants = [row.id for key, row in table.items() if not files[key]]
-    if label is None:
-        return owners
-    cohort.unlabelled = list(dict.fromkeys(row.id for row in owners.values() if pd.isna(row.values[label])))
-    owners = {path: row for path, row in owners.items() if not pd.isna(row.values[label])}
-    if not owners:
-        raise ValueError(f"Column {label!r} is missing for all subjects that have a scan: {_some(cohort.unlabelled)}.")
-    return owners
+    places = {subject: place for place, subject in enumerate(dict.fromkeys(row.id for row in rows))}
+    for file, own in zip(files, applying, strict=True):
+        if own:
+            file.rest += f"_{file.subject}" * (file.position is not None)
+            file.subject, file.rows = own[0].id, own
+    matched = sorted((file for file in files if file.rows), key=lambda file: places[file.subject])
+    cohort.unmatched_files = list(dict.fromkeys(file.path for file in files if not file.rows))
+    cohort.unmatched_participants = sorted(places.keys() - {file.subject for file in matched}, key=places.__getitem__)
+    return matched
 
 
-def _warn(cohort: Bunch) -> None:
-    notes = {
-        "Files left out, with no row in the participants table": [path.name for path in cohort.unmatched_files],
-        "Participants with no scan": cohort.unmatched_participants,
-        "Participants left out, with a missing label": cohort.unlabelled,
-        "Labels that only one subject has, which may be mistyped": _lone_labels(cohort),
-        "Files in several folders, read as separate runs": repeated_names(cohort.paths, cohort.groups),
-    }
-    if message := " ".join(f"{note}: {_some(items)}." for note, items in notes.items() if items):
-        warnings.warn(message, CohortWarning, stacklevel=3)
+def _label(files: list[File], columns: dict[str, str], labels: list[str], cohort: Bunch, report: Report) -> list[File]:
+    """Give the files their values, and return those that have a label. Other rows and columns are not looked at."""
+    rows = list(dict.fromkeys(row for file in files for row in file.rows))
+    for row in (row for row in rows if row.fault):
+        raise ValueError(f"{row.where} {row.fault}")
+    typed = {name: dict(zip(rows, read_column(column, rows, report), strict=True)) for name, column in columns.items()}
+    for file in files:
+        file.values, *others = ({name: values[row] for name, values in typed.items()} for row in file.rows)
+        # Dictionaries compare by identity first, so the shared np.nan equals itself.
+        for row, values in zip(file.rows[1:], others, strict=True):
+            if values != file.values:
+                raise ValueError(
+                    f"{row.where} gives {row.id!r} {values}, but an earlier line gives {file.values}, and "
+                    f"{file.path.name} fits both. Keep one row a subject, or add a column session_id and name the "
+                    "files as in ses-1."
+                )
+    has_label = [not labels or not all(pd.isna(file.values[name]) for name in labels) for file in files]
+    cohort.unlabelled = list(dict.fromkeys(file.subject for file, has in zip(files, has_label, strict=True) if not has))
+    if not any(has_label):
+        raise ValueError(
+            f"Column {labels[0]!r} is missing for all subjects that have a scan: {some(cohort.unlabelled)}."
+        )
+    return [file for file, has in zip(files, has_label, strict=True) if has]
 
 
-def _lone_labels(cohort: Bunch) -> list[str]:
-    if cohort.labels is None or cohort.labels.dtype.kind != "U":
-        return []
-    counts = Counter(dict(zip(cohort.groups, cohort.labels, strict=True)).values())
-    return [label for label, count in counts.items() if count == 1] if max(counts.values()) > 3 else []
+def _read(
+    files: list[File], matrices: bool, transpose: bool, verbose: int, report: Report
+) -> tuple[list[File], Contents, bool]:
+    """Return the files that hold time series, or else those that hold matrices, and which of the two they are."""
+    contents, problems = {}, []
+    for file in progress(files, "Reading", verbose):
+        try:
+            contents[file.name] = read_content(file, transpose and not file.is_matrix)
+        except (NoSignalsError, PermissionError) as error:
+            problems.append((file, error))
+    subjects = {file.subject for file in files if file.name in contents}
+    for file, problem in problems:
+        is_scan = file.layout is not PLAIN or ((file.rows or file.is_bids) and file.subject not in subjects)
+        if not contents or (is_scan and isinstance(problem, NoSignalsError)):
+            raise problem
+        report.skip(file.path, str(problem).removeprefix(f"{file.name}: ").rstrip("."), aloud=True)
+    kinds = group((f for f in files if f.name in contents), lambda f: f.is_matrix or is_matrix(contents[f.name].values))
+    are_matrices = matrices or False not in kinds
+    if are_matrices and True not in kinds:
+        raise ValueError(f"Found no connectivity matrices; {files[0].name} holds time series. Leave out matrices.")
+    for file in kinds.get(not are_matrices, ()):
+        report.skip(file.path, "time series" if are_matrices else "a matrix, and there are time series", not matrices)
+    return kinds[are_matrices], contents, are_matrices
 
 
-def _some(items: Iterable[str]) -> str:
-    names = list(items)
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+def _as_scan(file: File, contents: Contents, covariates: list[str], is_checked: bool) -> Scan:
+    values, names, positions, tr, _ = contents[file.name]
+    if not (is_checked or names):
+        names = list(map(str, range(values.shape[1])))  # Estimators take named regions as the right way round.
+    own = {name: file.values[name] for name in covariates}
+    return Scan(values, names, positions, tr, file.subject, own, atlas=file.atlas, name=file.name)
+
+
+def _by_atlas(
+    files: list[File], scans: list[Scan], atlases: list[str], report: Report
+) -> tuple[list[File], list[dict]]:
+    """Return a file and a mapping for each recording that has all the atlases."""
+    by_name = {scan.name: scan for scan in scans}
+    firsts, mappings = [], []
+    for same in group(files, lambda file: file.recording).values():
+        own = {str(file.atlas).casefold(): by_name[file.name] for file in same}
+        if absent := [atlas for atlas in atlases if atlas.casefold() not in own]:
+            for file in same:
+                report.skip(file.path, f"its recording lacks the atlas {absent[0]}", aloud=True)
+        else:
+            firsts.append(same[0])
+            mappings.append({atlas: own[atlas.casefold()] for atlas in atlases})
+    if not firsts:
+        raise ValueError(f"No recording has all of the atlases {atlases}. Name its files alike but for the atlas.")
+    return firsts, mappings
+
+
+def _as_labels(files: list[File], label: Any) -> np.ndarray:
+    if isinstance(label, str):
+        return np.array([file.values[label] for file in files])
+    for name in (name for name in label if any(isinstance(file.values[name], str) for file in files)):
+        raise ValueError(f"Column {name!r} holds text, and a list of labels needs numbers. For classes, pass one name.")
+    return np.array([[file.values[name] for name in label] for file in files], float)
+
+
+def _as_table(header: list[str], rows: list[Row]) -> pd.DataFrame:
+    """A column that cannot be read as numbers stays text."""
+    table = {}
+    for column in filter(None, dict.fromkeys(header)):
+        table[column] = [row.cells.get(column) for row in rows]
+        with suppress(ValueError):
+            table[column] = read_column(column, rows, Report())
+    return pd.DataFrame(table)
+
+
+def _warn(cohort: Bunch, report: Report, has_table: bool) -> None:
+    told = Report()
+    told.tell("Files left out, with no row in the participants table", *(path.name for path in cohort.unmatched_files))
+    told.tell("Participants with no scan", *cohort.unmatched_participants)
+    told.tell("Participants left out, with a missing label", *cohort.unlabelled)
+    if not has_table:
+        subjects = {
+            path.name.partition("_")[0] for path in cohort.skipped if path.name.startswith("sub-") and "_" in path.name
+        }
+        if all(name.startswith("sub-") for name in cohort.groups):
+            told.tell("Subjects whose files were all skipped", *sorted(subjects.difference(cohort.groups)))
+    if cohort.labels is not None and cohort.labels.dtype.kind == "U":
+        counts = Counter(label for _, label in dict.fromkeys(zip(cohort.groups, cohort.labels, strict=True)))
+        lone = [label for label, count in counts.items() if count == 1 and max(counts.values()) > 3]
+        told.tell("Labels that only one subject has, which may be mistyped", *lone)
+    if notes := told.notes | report.notes:
+        warnings.warn(" ".join(f"{note}: {some(items)}." for note, items in notes.items()), CohortWarning, stacklevel=3)

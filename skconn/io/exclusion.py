@@ -15,7 +15,7 @@ from skconn.data.scans import as_scans
 
 _RULE = re.compile(r"\s*(?P<column>.+?)\s*(?P<sign>[<>]=?|[=!]=)\s*(?P<value>[^<>=\s].*?)\s*")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_A_SCAN = ("scans", "labels", "groups", "sites", "paths", "table", "participants")
+_A_SCAN = ("scans", "labels", "groups", "sites", "paths", "entities", "table", "participants")
 
 
 def exclude_scans(cohort: Bunch, rules: str | Sequence[str]) -> Bunch:

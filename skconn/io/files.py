@@ -1,19 +1,58 @@
-"""What all readers share: the size limit, lines of text, the spelling of cells, and errors that name the file."""
+"""What all readers share: what they return, the size limit, lines and cells of text, and errors that name the file."""
 
-import codecs
 import csv
 import gzip
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import BadZipFile
+
+import numpy as np
+from charset_normalizer import from_bytes
 
 MAX_FILE_BYTES = 100_000_000
 MISSING = frozenset({"", "n/a", "na", "nan", "-nan", "#n/a", "<na>", "null"})
 
 _NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+\.?|\d*[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)\s*", re.IGNORECASE)
+_QUOTED = re.compile(r'"[^"]*"')
+_SPACED_DECIMAL_COMMAS = re.compile(r"\d,\d\S* +-?\d+,\d")
+# What spreadsheets write: UTF-8, "Unicode text", and the plain CSV of Windows in the West.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+
+
+class Content(NamedTuple):
+    """What a file says of one recording."""
+
+    values: np.ndarray  # (n_frames, n_regions), or a matrix over the regions
+    names: Sequence[str] | None = None
+    positions: np.ndarray | None = None
+    tr: float | None = None
+    n_empty: int = 0  # columns after the last value, which are padding unless other files fill them
+
+
+@dataclass
+class Report:
+    """What loading a cohort left out, and what it tells aloud."""
+
+    skipped: dict[Path, str] = field(default_factory=dict)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+
+    def tell(self, note: str, *items: object) -> None:
+        if items:
+            self.notes.setdefault(note, []).extend(map(str, items))
+
+    def skip(self, path: Path, reason: str, aloud: bool = False) -> None:
+        self.skipped[path] = reason
+        if aloud:
+            self.tell("Skipped", f"{path} ({reason})")
+
+
+class NoSignalsError(ValueError):
+    """A file holds something else, such as a list of ids."""
 
 
 @contextmanager
@@ -22,53 +61,80 @@ def naming(path: object) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+        raise (NoSignalsError if isinstance(error, NoSignalsError) else ValueError)(f"{path}: {error}") from None
     except (EOFError, gzip.BadGzipFile, zlib.error, BadZipFile, csv.Error) as error:
         raise ValueError(f"{path}: the file is truncated or damaged ({error}). Write it again.") from None
 
 
-def check_size(n_bytes: int) -> None:
-    """Refuse a file whose size, packed or unpacked, is past the limit."""
-    if n_bytes > MAX_FILE_BYTES:
-        raise ValueError(
-            f"the file is too large: the size limit is {MAX_FILE_BYTES // 10**6} MB, also when unpacked. "
+@contextmanager
+def expecting(kind: str) -> Iterator[None]:
+    """Binary formats' libraries raise a dozen kinds of error on a damaged file."""
+    try:
+        yield
+    except _TooLargeError:
+        raise
+    except Exception as error:
+        raise ValueError(f"the file is truncated or damaged, or is not {kind} ({error}).") from None
+
+
+class _TooLargeError(ValueError):
+    pass
+
+
+def check_size(n_bytes: float, n_scans: int = 1) -> None:
+    """Refuse content whose size, packed or unpacked, is past the limit."""
+    if n_bytes > n_scans * MAX_FILE_BYTES:
+        raise _TooLargeError(
+            f"the file is too large: the size limit is {n_scans * MAX_FILE_BYTES // 10**6} MB, also when unpacked. "
             "Give signals of regions, not of voxels, with one scan a file."
         )
 
 
 def read_lines(path: Path) -> list[str]:
     """Return the lines of a text file, which may be gzipped. The last is empty if the file ends with a line end."""
-    if path.suffix.lower() == ".gz":
+    check_size(path.stat().st_size)
+    if path.name.lower().endswith(".gz"):
         with gzip.open(path) as file:
             content = file.read(MAX_FILE_BYTES + 1)
         check_size(len(content))
     else:
         content = path.read_bytes()
-    text = _decode(content).replace("\N{MINUS SIGN}", "-")
-    for sign in "\0\N{REPLACEMENT CHARACTER}":
-        if sign in text:
-            line = len(text[: text.index(sign) + 1].splitlines())
-            raise ValueError(f"line {line} is not text. Save the file as UTF-8 (Excel: 'CSV UTF-8').")
-    return text.splitlines() + [""] * text.endswith(("\n", "\r"))
+    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False).best()
+    if decoded is None:
+        raise NoSignalsError("it is not text. Save the file as UTF-8 (Excel: 'CSV UTF-8').")
+    text = str(decoded).replace("\N{MINUS SIGN}", "-")
+    return (re.sub("\r\n?", "\n", text) if "\r" in text else text).split("\n")
 
 
-def _decode(content: bytes) -> str:
-    """Read what is not UTF-8 as Excel's plain "CSV" on Windows. Its accented letters are all but never valid UTF-8."""
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        marks = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16", codecs.BOM_UTF8[:2]: "utf-8-sig"}
-        return content.decode(marks.get(content[:2], "cp1252"), errors="replace")
+def find_separator(lines: Iterable[str]) -> str:
+    """Return the tab, semicolon or comma that parts the most lines, or else a space."""
+    counts = dict.fromkeys("\t;,", 0)
+    for line in lines:
+        bare = (_QUOTED.sub("x", line) if '"' in line else line).strip()
+        if "," in bare or ";" in bare:
+            bare = re.sub(r"\s*([,;])\s*", r"\1", bare)
+        counts["\t"] += "\t" in bare or (" " not in bare and "," not in bare and ";" not in bare and "\t" in line)
+        counts[";"] += ";" in bare
+        counts[","] += "," in bare and not _SPACED_DECIMAL_COMMAS.search(bare)
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else " "
+
+
+def split_cells(line: str, separator: str) -> list[str]:
+    """Return a line's cells, which may be padded with spaces."""
+    if '"' not in line:
+        return line.split(None if separator == " " else separator)
+    line = line if separator == "\t" else line.replace("\t", " ").strip()
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def filled_width(cells: Sequence[str]) -> int:
+    """Count the cells up to the last that is not empty."""
+    return next((width for width in range(len(cells), 0, -1) if cells[width - 1].strip()), 0)
 
 
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a number, with a decimal point or a decimal comma."""
     return _NUMBER.fullmatch(cell) is not None
-
-
-def to_number(cell: str) -> float:
-    """Return a cell's number, or NaN if it is none."""
-    return float(cell.replace(",", ".")) if is_number(cell) else float("nan")
 
 
 def is_text(cell: str) -> bool:
@@ -79,3 +145,9 @@ def is_text(cell: str) -> bool:
 def name_key(name: str) -> str:
     """Return a column's name without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def some(items: Iterable[object]) -> str:
+    """List the first few items for a message."""
+    names = list(map(str, items))
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -1,40 +1,50 @@
-"""Reading one scan, whatever wrote it."""
+"""Reading one recording, whatever wrote it."""
 
-import json
-import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from skconn.data.matrices import is_matrix
 from skconn.data.scans import Scan
-from skconn.io.binary import read_cifti, read_mat, read_npy
-from skconn.io.files import check_size, naming
-from skconn.io.text import read_text_scan
+from skconn.io.bids import Companions
+from skconn.io.binary import read_arrays, read_cifti
+from skconn.io.columns import to_content
+from skconn.io.files import Content, NoSignalsError, naming
+from skconn.io.layouts import SUFFIXES, File, describe
+from skconn.io.matlab import read_mat
+from skconn.io.runs import censor, censor_zeros
+from skconn.io.text import read_table
 
-# Where a tool writes a scan in two formats, the cohort loader takes the one that comes first here.
-SUFFIXES = (".tsv", ".mat", ".npy", ".ptseries.nii", ".1d", ".csv", ".txt", "")
-
-_SUFFIX = re.compile(r"(\.ptseries\.nii|\.(?:1d|[a-z]\w*))??(?:\.gz)?$", re.IGNORECASE)
-_BINARY_READERS = {".npy": read_npy, ".mat": read_mat, ".ptseries.nii": read_cifti}
-_OTHER_FORMATS = {".nii", ".gii", ".npz", ".pkl", ".pickle", ".joblib", ".h5", ".xls", ".xlsx", ".json"}
+_OTHER_FORMATS = {".nii", ".gii", ".pkl", ".pickle", ".joblib", ".h5", ".xls", ".xlsx", ".json"}
+_CONFOUNDS = ("desc-confounds_timeseries.tsv", "desc-confounds_regressors.tsv", "_motion.tsv")
 
 
-def read_scan(path: str | Path, *, transpose: bool = False) -> Scan:
+def read_scan(
+    path: str | Path, *, transpose: bool = False, max_fd: float | None = None, confounds: str | Path | None = None
+) -> Scan:
     """Read one scan's region signals.
 
     Parameters
     ----------
     path : str or Path
-        A text table (``.1D``, ``.tsv``, ``.csv``, ``.txt`` or no suffix, also gzipped), or a ``.mat``, ``.npy`` or
-        ``.ptseries.nii`` file, of at most 100 MB.
+        A text table (``.1D``, ``.tsv``, ``.csv``, ``.txt``, ``.netts`` or no suffix, also gzipped), or a ``.mat``,
+        ``.npy``, ``.npz`` or ``.ptseries.nii`` file, with at most 100 MB of signals.
     transpose : bool, default=False
-        The file has a row a region and a column a frame.
+        The file has a row a region and a column a frame. A ``.netts`` file always has.
+    max_fd : float, optional
+        Censor the frames whose framewise displacement is above so many millimetres.
+    confounds : str or Path, optional
+        The scan's fMRIPrep confounds file, for `max_fd`. By default, the one beside the scan.
 
     Returns
     -------
     Scan
-        With the region names and positions that the file has, and the TR from it or from its JSON sidecar.
+        With the regions' names and positions, the atlas, the TR and the censored frames that the file, its name and
+        the files beside it give.
+
+    See Also
+    --------
+    load_cohort : Read many scans, or connectivity matrices, and match them with a table.
 
     Examples
     --------
@@ -45,53 +55,72 @@ def read_scan(path: str | Path, *, transpose: bool = False) -> Scan:
     >>> scan.shape, scan.region_names
     ((3, 2), ('left', 'right'))
     """
-    path = Path(path)
-    stem, suffix = split_suffix(path.name)
-    with naming(path):
-        check_size(path.stat().st_size)
-        if suffix in _OTHER_FORMATS:
-            raise ValueError(f"skconn reads region signals from {', '.join(SUFFIXES[:-1])} files, not from {suffix}.")
-        if suffix not in _BINARY_READERS:
-            scan = read_text_scan(path, transpose)
+    file, companions = describe(Path(path), Path(path).name), Companions()
+    content = read_content(file, transpose)
+    if is_matrix(content.values):
+        raise ValueError(
+            f"{path}: it holds a symmetric matrix or another of connectivity, and no time series. "
+            "Read matrices with load_cohort."
+        )
+    content = with_time(content, file, companions, max_fd, confounds)
+    return Scan(content.values, content.names, content.positions, content.tr, atlas=file.atlas, name=file.name)
+
+
+def read_content(file: File, transpose: bool) -> Content:
+    """Read a file's regions, with frames as rows."""
+    with naming(file.name):
+        if file.suffix in _OTHER_FORMATS:
+            raise ValueError(f"skconn reads region signals from {', '.join(SUFFIXES[:-1])} files, not {file.suffix}.")
+        if file.suffix in (".npy", ".npz"):
+            arrays = [file.array] if file.array is not None else [array for _, array in read_arrays(file.path)]
+            if len(arrays) != 1:
+                raise ValueError(f"it holds {len(arrays)} scans. Read it with load_cohort.")
+            content = Content(arrays[0])
+        elif file.suffix == ".mat":
+            content = read_mat(file.path)
+        elif file.suffix.endswith(".nii"):
+            content = read_cifti(file.path)
         else:
-            scan = _BINARY_READERS[suffix](path)
-            # A file that names its regions also says which axis they are on.
-            if transpose and scan.region_names is None:
-                scan = Scan(scan.signals.T.copy())
-        _check_is_series(scan.signals)
-    tr = scan.tr or _sidecar_tr(path.parent, stem)
-    atlas = re.search(r"(?:_atlas-|_seg-|_rois_)([^_]+)", stem)
-    return replace(scan, tr=tr, atlas=atlas[1] if atlas else None, name=str(path))
+            table = read_table(file.path)
+            content = to_content(table.values, table.header, table.labels, transpose or file.layout.regions_as_rows)
+            content, transpose = content._replace(n_empty=0 if transpose else table.n_empty), False
+        if content.values.dtype.kind not in "fiub":
+            raise ValueError(f"it holds {content.values.dtype} values, and signals must be real numbers.")
+        # A file that names its regions also says which axis they are on.
+        values = content.values.T.copy() if transpose and content.names is None else content.values
+        if values.shape[1] < 2:
+            raise NoSignalsError("it has fewer than two columns of signals. A scan has a column a region.")
+    return content._replace(values=values if values.dtype.kind == "f" else values.astype(float))
 
 
-def split_suffix(name: str) -> tuple[str, str]:
-    """Return a file's stem, and its suffix in lower case and without ``.gz``."""
-    stem, suffix, *_ = _SUFFIX.split(name, maxsplit=1)
-    return stem, (suffix or "").lower()
+def with_time(
+    content: Content, file: File, companions: Companions, max_fd: float | None, confounds: str | Path | None = None
+) -> Content:
+    """Add the TR, and censor the frames that are zero, that an outlier file lists or that moved too much."""
+    signals = censor_zeros(content.values)
+    if outliers := companions.find(file.path, file.stem, ("_outliers.tsv",)):
+        with naming(outliers):
+            signals = censor(signals, read_table(outliers).values.max(axis=1) > 0, file.name)
+    if max_fd is not None:
+        if not max_fd > 0:
+            raise ValueError(f"max_fd must be a positive number of millimetres; got {max_fd}.")
+        if not (confounds := confounds or companions.find(file.path, file.stem, _CONFOUNDS)):
+            raise FileNotFoundError(f"Found no confounds file for {file.name}, which max_fd needs. Say where it is.")
+        with naming(confounds):
+            signals = _censor_motion(signals, Path(confounds), max_fd, file.name)
+    elif confounds:
+        raise ValueError("The confounds serve to censor by motion. Pass max_fd too.")
+    return content._replace(values=signals, tr=content.tr or companions.tr(file.path, file.stem))
 
 
-def _check_is_series(signals: np.ndarray) -> None:
-    n_frames, n_regions = signals.shape
-    if n_frames == n_regions > 4 and np.allclose(signals, signals.T, atol=0, equal_nan=True):
-        raise ValueError("it holds a symmetric matrix, such as of correlations. Give the region time series.")
-
-
-def _sidecar_tr(folder: Path, stem: str) -> float | None:
-    # giga_connectome's atlases share one sidecar.
-    for name in dict.fromkeys([stem, re.sub(r"_(seg|atlas)-[^_]+", "", stem)]):
-        if (sidecar := folder / f"{name}.json").is_file():
-            with naming(sidecar):
-                check_size(sidecar.stat().st_size)
-                fields = json.loads(sidecar.read_bytes())
-            return _tr_from_fields(fields, is_halfpipe="_feature-" in stem) if isinstance(fields, dict) else None
-    return None
-
-
-def _tr_from_fields(fields: dict, is_halfpipe: bool) -> float | None:
-    positive = {key: value for key, value in fields.items() if isinstance(value, int | float) and 0 < value < np.inf}
-    if "RepetitionTime" in positive:
-        return float(positive["RepetitionTime"])
-    if "SamplingFrequency" in positive:
-        # HALFpipe stores the TR under this name.
-        return float(positive["SamplingFrequency"]) ** (1 if is_halfpipe else -1)
-    return None
+def _censor_motion(signals: np.ndarray, confounds: Path, max_fd: float, name: str) -> np.ndarray:
+    values, header, *_ = read_table(confounds)
+    columns = dict(zip(header or (), values.T, strict=False))
+    moved = columns.get("framewise_displacement", columns.get("FramewiseDisplacement"))
+    if moved is None:
+        raise ValueError("it has no column framewise_displacement.")
+    # Pipelines often drop the first frames, before the signal is steady.
+    n_unsteady = sum(column.startswith("non_steady_state_outlier") for column in columns)
+    if len(signals) < len(moved):
+        moved = moved[n_unsteady:] if len(signals) != np.sum(~(moved > max_fd)) else moved
+    return censor(signals, moved > max_fd, name)

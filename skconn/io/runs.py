@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from skconn.data.checks import check_scans
 from skconn.data.scans import Scan, Scans, as_scans
+from skconn.io.files import check_size
 from skconn.numerics.signals import live_regions, standardize
 
 
@@ -46,9 +47,7 @@ def restore_censored_frames(scan: Scan | ArrayLike, sample_mask: ArrayLike | Non
     needed = len(mask) if mask.dtype == bool else int(kept[-1]) + 1
     if n_frames is not None and n_frames < needed:
         raise ValueError(f"n_frames is {n_frames}, but sample_mask covers {needed} frames.")
-    signals = np.full((n_frames or needed, scan.shape[1]), np.nan, scan.signals.dtype)
-    signals[kept] = scan.signals
-    return replace(scan, signals=signals)
+    return replace(scan, signals=spread_frames(scan.signals, kept, n_frames or needed))
 
 
 def join_runs(runs: Scans) -> Scan:
@@ -83,3 +82,33 @@ def join_runs(runs: Scans) -> Scan:
     signals = np.vstack(blocks[:-1])
     signals[:, ~np.all([live_regions(scan.signals) for scan in scans], axis=0)] = np.nan
     return replace(scans[0], signals=signals)
+
+
+def spread_frames(signals: np.ndarray, frames: np.ndarray, n_frames: int | None = None) -> np.ndarray:
+    """Put each row at its frame, with NaN between."""
+    shape = n_frames or int(frames[-1]) + 1, signals.shape[1]
+    if shape[0] > len(signals):
+        check_size(8 * (shape[0] - len(signals)) * shape[1])
+    spread = np.full(shape, np.nan, signals.dtype)
+    spread[frames] = signals
+    return spread
+
+
+def censor(signals: np.ndarray, outliers: np.ndarray, name: str) -> np.ndarray:
+    """Make the outliers NaN rows, whether the pipeline interpolated or deleted them."""
+    kept = np.flatnonzero(~outliers)
+    if len(signals) not in (len(outliers), len(kept)):
+        raise ValueError(
+            f"it describes {len(outliers)} frames and keeps {len(kept)}, but {name} has {len(signals)}. "
+            "Cut it to the scan's frames."
+        )
+    return spread_frames(signals[kept] if len(signals) == len(outliers) else signals, kept, len(outliers))
+
+
+def censor_zeros(signals: np.ndarray) -> np.ndarray:
+    """Make NaN rows of the frames that are zero in every region, as AFNI writes those that it censors."""
+    suspects = np.flatnonzero(~(np.abs(signals[:, signals.shape[1] // 2]) > 0))
+    if len(suspects):
+        rows = signals[suspects]
+        signals[suspects[(rows == 0).any(axis=1) & ~(np.abs(rows) > 0).any(axis=1)]] = np.nan
+    return signals

@@ -1,127 +1,241 @@
-"""Signals in text files: turning rows into numbers, and leaving out the columns that are no regions."""
+"""A table of numbers in a text file, with its header and its columns of labels."""
 
-import io
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache, partial
 from itertools import takewhile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from skconn.data.scans import Scan
-from skconn.io.files import is_number, is_text, name_key, read_lines, to_number
-from skconn.io.text_layout import MIN_RISING, Rows, find_layout
-
-_INDEX_NAME = re.compile(
-    r"index|unnamed: \d+|frames?|volumes?|time ?(points?|[(_]s\w*\)?)?|file|sub-brick|(subject|participant)(_id)?",
-    re.IGNORECASE,
+from skconn.io.columns import MIN_RISING, Header, is_region
+from skconn.io.files import (
+    MISSING,
+    NoSignalsError,
+    filled_width,
+    find_separator,
+    is_number,
+    is_text,
+    read_lines,
+    split_cells,
 )
+
+# Excel's error values also start with #.
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|```)")
 # A word, a path, AFNI's 0[?], a time or a date; but not a number with a unit.
-_ROW_LABEL = re.compile(r"[^\W\d]|.*[/\[:]|\d+[_-]\w|\d+[a-z]{3}", re.IGNORECASE)
+_LABEL = re.compile(r"\s*([^\W\d]|['=]|.*[/\[:]|\d+[_-]\w|\d+[a-z]{3})", re.IGNORECASE)
+_AS_NAN = {spell(mark): "nan" for mark in MISSING for spell in (str.lower, str.upper, str.title)}
+_HOW_TO_WRITE = "Write numbers without units or thousands separators, and n/a for a missing one."
+
+Lines = tuple[tuple[int, str], ...]  # with their numbers
 
 
-def read_text_scan(path: Path, transpose: bool) -> Scan:
-    """Read a delimited table of signals."""
+class Table(NamedTuple):
+    """The numbers, with NaN in the columns of labels."""
+
+    values: np.ndarray
+    header: Header
+    labels: dict[int, list[str]]  # by column
+    n_empty: int  # columns of padding that were cut from the end
+
+
+def read_table(path: Path) -> Table:
+    """Read a delimited table, without its titles and comments."""
     lines = read_lines(path)
-    rows, header = find_layout(lines)
+    rows = {number: line for number, line in enumerate(lines, 1) if line.strip(" ")}
+    comments = {n: rows.pop(n) for n in [n for n, line in rows.items() if _COMMENT.match(line)]}
+    while rows and not next(reversed(rows.values())).strip(' \t,;"'):
+        rows.popitem()
+    # A long line in the later half is neither a title nor a censored frame.
+    longest = max(list(rows.values())[len(rows) // 2 :], key=len, default="")
+    if "\0" in longest:
+        raise NoSignalsError("it is not text. Save the file as UTF-8 (Excel: 'CSV UTF-8').")
+    separator = find_separator([longest if '"' in longest else longest[-200:]])
+    sample = split_cells(longest, separator)
+    above = [(n, rows.pop(n)) for n in list(takewhile(lambda n: not _is_data(rows[n], separator, sample), rows))]
+    if len(rows) < 2 or not any(map(is_number, sample)):
+        raise NoSignalsError("found no table of numbers. A scan has a row a frame and a column a region.")
+
+    first, width = next(iter(rows)), filled_width(sample)
+    numbered = [(first, rows.pop(first))] if _is_header_of_numbers(rows[first], separator, sample, bool(above)) else []
+    remarks = [(number, line.lstrip(" #")) for number, line in comments.items() if number < first]
+    header = _header(tuple(above), tuple(numbered), tuple(remarks), separator, width)
+    try:
+        table = _parse(list(rows.values()), separator.strip() or None, header, sample[:width], len(sample) - width)
+    except ValueError:
+        table = _parse_untidy(rows, separator, header)
     if len(lines) in rows:
-        _check_last_value(rows)
-    row_labels = list(_leading_labels(rows, header))
-    if row_labels:
-        rows = {number: row.split("\t", len(row_labels))[-1] for number, row in rows.items()}
-        header = header and header[len(row_labels) :]
-    values, header = _signals_only(_to_numbers(rows), header)
-    if transpose:
-        return Scan(*_signals_only(values.T.copy(), row_labels[-1] if row_labels else None))
-    for labels in row_labels:
-        _check_labels_name_frames(labels)
-    return Scan(values, region_names=header)
+        _check_last_value(rows, separator)
+    return table
 
 
-def _check_last_value(rows: Rows) -> None:
+def _parse(rows: list[str], delimiter: str | None, header: Header, sample: list[str], n_empty: int) -> Table:
+    header = _above(header, sample)
+    labels: dict[int, list[str]] = {column: [] for column in _label_columns(header, sample)}
+    converters: Any = {column: partial(_collect, cells) for column, cells in labels.items()}
+    values = np.loadtxt(rows, delimiter=delimiter, comments=None, ndmin=2, converters=converters or None)
+    if values.shape != (len(rows), len(sample)) or len(header or sample) != len(sample):
+        raise ValueError(f"the header has {len(header or ())} names, but the rows have {len(sample)} values.")
+    for column in (column for column, cells in labels.items() if not _are_labels(header, column, cells)):
+        raise ValueError(f"column {column + 1} holds {sample[column]!r}. {_HOW_TO_WRITE}")
+    return Table(values, header, labels, n_empty)
+
+
+def _above(header: Header, sample: list[str]) -> Header:
+    """R writes no name above its row names."""
+    return ("", *header) if header and len(header) == len(sample) - 1 else header
+
+
+def _are_labels(header: Header, column: int, cells: list[str]) -> bool:
+    """Under no telling name, one word all the way down may mean 'missing', and a word among numbers is a slip."""
+    is_named = header and not is_region(header[column])
+    return bool(is_named or (len(set(cells)) > 1 and 2 * sum(map(is_text, cells)) > len(cells)))
+
+
+def _collect(cells: list[str], cell: str) -> float:
+    cells.append(cell.strip(' "'))
+    return np.nan
+
+
+def _label_columns(header: Header, sample: list[str]) -> set[int]:
+    """Labels stand before the numbers, or under a name that says so."""
+    leading = takewhile(lambda k: is_text(sample[k]) and _LABEL.match(sample[k]), range(len(sample) - 1))
+    return {*leading, *(k for k in _other_columns(header or ()) if k < len(sample) and is_text(sample[k]))}
+
+
+@lru_cache(maxsize=8)
+def _other_columns(header: tuple[str, ...]) -> list[int]:
+    return [column for column, name in enumerate(header) if not is_region(name)]
+
+
+def _parse_untidy(lines: dict[int, str], separator: str, header: Header) -> Table:
+    """Rewrite quotes, missing values, padding and decimal commas as NumPy reads them, or name the faulty line."""
+    rows = {number: list(map(str.strip, split_cells(line, separator))) for number, line in lines.items()}
+    # A censored frame may be written as its index alone, so such rows have no vote.
+    widths = Counter(width for width in map(filled_width, rows.values()) if width > 1)
+    if separator == "\t" and len(widths) > 1:
+        squeezed = {number: list(filter(None, cells)) for number, cells in rows.items() if filled_width(cells) > 1}
+        if len(others := Counter(map(len, squeezed.values()))) == 1:
+            rows, widths = rows | squeezed, others
+    room, width = max(map(len, rows.values())), max(widths, key=widths.__getitem__, default=1)
+    if header and width < len(header) <= room:
+        width = len(header)
+    elif header and len(header) > width:
+        header = tuple(filter(None, header))
+    for number, cells in rows.items():
+        if any(cells) and not filled_width(cells) <= width <= len(cells):
+            raise ValueError(
+                f"line {number} has {filled_width(cells)} values, where other lines have {width}. "
+                "The file is truncated or ragged; write it again."
+            )
+    start = 0
+    while not header and separator == "\t" and not any(cells[start] for cells in rows.values() if any(cells)):
+        start += 1
+    rows = {number: cells[start:width] for number, cells in rows.items() if len(cells) >= width}
+    sample = max(list(rows.values())[len(rows) // 2 :], key=lambda cells: len("".join(cells)))
+    tidy = ["\t".join(map(_AS_NAN.get, cells, cells)) for cells in rows.values()]
+    has_commas = any("," in row for row in tidy)
+    header = _above(header, sample)
+    columns = _label_columns(header, sample)
+    labels = {k for k in columns if _are_labels(header, k, [cells[k] for cells in rows.values()])}
+    if has_commas:
+        _check_decimal_commas(rows, labels)
+    try:
+        return _parse(
+            [row.replace(",", ".") for row in tidy] if has_commas else tidy, "\t", header, sample, room - width
+        )
+    except ValueError:
+        _refuse_first(rows, labels, is_text, "which is not a number")
+        raise
+
+
+def _check_decimal_commas(rows: dict[int, list[str]], labels: set[int]) -> None:
+    text = "\t".join(cell for cells in rows.values() for k, cell in enumerate(cells) if k not in labels)
+    if "." in text:
+        _refuse_first(rows, labels, lambda cell: "," in cell, "which has a comma while other values have a point")
+    if not re.search(r",(?!\d{3}\b)|\b0,|\d{4},", text) and re.search(r"(^|\t)-?\d{3}(\t|$)", text):
+        _refuse_first(rows, labels, lambda cell: "," in cell, "whose comma may mark thousands or decimals")
+
+
+def _refuse_first(rows: dict[int, list[str]], labels: set[int], is_wrong: Callable[[str], bool], reason: str) -> None:
+    for number, cells in rows.items():
+        for cell in (cell for column, cell in enumerate(cells) if column not in labels and is_wrong(cell)):
+            raise ValueError(f"line {number} has {cell[:40]!r}, {reason}. {_HOW_TO_WRITE}") from None
+
+
+def _is_data(line: str, separator: str, sample: list[str]) -> bool:
+    """A row with text is data too if it has over half as many values as a frame: it has labels, or a fault."""
+    n_values, n_cells = _count_values(line, separator)
+    return n_values > 0 and (n_values == n_cells or 2 * n_values > max(sum(map(is_number, sample)), n_cells - 1))
+
+
+@lru_cache(maxsize=8)
+def _count_values(line: str, separator: str) -> tuple[int, int]:
+    cells = list(filter(str.strip, split_cells(line, separator)))
+    is_numbers = len(cells) > 1 and is_number(cells[0]) and is_number(cells[-1])
+    return len(cells) if is_numbers else sum(not is_text(cell) for cell in cells), len(cells)
+
+
+def _is_header_of_numbers(line: str, separator: str, sample: list[str], has_title: bool) -> bool:
+    """Tell atlas labels from a first frame. Among whole numbers, only their order can tell."""
+    labels = _whole_numbers(line, separator)
+    if len(set(labels)) < max(len(labels), MIN_RISING if has_title else 2):
+        return False
+    frame = [float(cell.replace(",", ".")) for cell in sample[-16:] if is_number(cell)]
+    if 2 * sum(not value.is_integer() for value in frame) > sum(map(bool, frame)):
+        if len(labels) < MIN_RISING and labels != sorted(labels):
+            raise ValueError(f"its first row, {labels}, could be atlas labels or a frame. Give it a header of names.")
+        return True
+    steps, frame_steps = np.diff(labels), np.diff(frame)
+    counts = labels[0] <= 1 and (steps == 1).all() and not (frame_steps == 1).all()
+    return bool(counts or (len(labels) >= MIN_RISING and (steps > 0).all() and not (frame_steps > 0).all()))
+
+
+@lru_cache(maxsize=8)
+def _whole_numbers(line: str, separator: str) -> list[int]:
+    """Return a line's numbers if all are whole and none is negative, but for a name above the index."""
+    cells = split_cells(line, separator)
+    cells = cells[not is_number(cells[0]) : filled_width(cells)]
+    if not all(is_number(cell) and float(cell.replace(",", ".")) % 1 == 0 and "-" not in cell for cell in cells):
+        return []
+    return [int(float(cell.replace(",", "."))) for cell in cells]
+
+
+@lru_cache(maxsize=8)
+def _header(above: Lines, numbered: Lines, remarks: Lines, separator: str, width: int) -> Header:
+    """Choose the row with the most different names, or else the row of labels, or else a comment that fits."""
+    rows = {number: split_cells(line, separator) for number, line in (*above, *numbered, *remarks)}
+    # Spaces also split a title into words, so there the count must fit.
+    fewest, most = (width - 1, width) if separator == " " else (width // 2 + 1, np.inf)
+    names = {number: list(filter(str.strip, rows[number])) for number, _ in above}
+    counts = {number: len(set(cells)) for number, cells in names.items() if fewest <= len(cells) <= most}
+    best = [number for number, count in counts.items() if count == max(counts.values())]
+    if len(best) > 1:
+        raise ValueError(f"line {best[0]} and line {best[1]} could both be the header. Keep one of them.")
+    best = best or [n for n, _ in numbered] or [n for n, _ in remarks if filled_width(rows[n]) == width]
+    if not best:
+        return None
+    cells = rows[best[-1]]
+    if any(is_number(cell) and float(cell.replace(",", ".")) % 1 for cell in cells):
+        raise ValueError(f"line {best[-1]} mixes text and signals. Make it a header of names, or a row of numbers.")
+    return tuple(cell.lstrip(" \t#").strip() for cell in cells[: filled_width(cells)])
+
+
+def _check_last_value(rows: dict[int, str], separator: str) -> None:
     """Without a final line end, a last value with fewer decimals than all the others was cut short."""
-    *others, last = (row.rpartition("\t")[2] for row in rows.values())
-    number, row = next(reversed(rows.items()))
-    if last.strip(" +-.,0123456789eE") or row.endswith("\t\t") or not any(map(is_number, others)):
+    *others, final = (split_cells(line, separator) for line in list(rows.values())[-50:])
+    last = final[-1].strip()
+    above = [cells[-1] for cells in others if is_number(cells[-1])]
+    if last.strip("+-.,0123456789eE") or not above or not "".join(final[-2:]).strip():
         return
-    numbers = [cell.strip() for cell in others + row.split("\t")[1:-1] if is_number(cell)]
-    decimals = set(map(_count_decimals, numbers))
+    numbers = [cell.strip() for cell in above + final[1:-1] if is_number(cell)]
+    *decimals, n_last = (len(cell.replace(",", ".").partition(".")[2]) for cell in [*numbers, last])
     # Where a writer drops trailing zeros, two decimals fewer may be chance.
-    is_padded = len(decimals) == 1 and any(cell.endswith("0") or "e" in cell for cell in numbers)
-    if len(numbers) >= MIN_RISING and _count_decimals(last) < min(decimals) - (0 if is_padded else 2):
+    is_padded = len(set(decimals)) == 1 and any(cell.endswith("0") or "e" in cell for cell in numbers)
+    if len(numbers) >= MIN_RISING and n_last < min(decimals) - (0 if is_padded else 2):
         raise ValueError(
-            f"line {number} ends in {last.strip()!r} with no line end, so the file looks truncated. "
+            f"line {max(rows)} ends in {last!r} with no line end, so the file looks truncated. "
             "Write it again, or add the line end if that value is whole."
         )
-
-
-def _count_decimals(cell: str) -> int:
-    return len(cell.strip().replace(",", ".").partition(".")[2])
-
-
-def _leading_labels(rows: Rows, header: list[str] | None) -> Iterator[list[str]]:
-    """Yield the columns of text before the numbers. One word all the way down may instead mean 'missing'."""
-    for column in range(next(iter(rows.values())).count("\t")):
-        cells = (row.split("\t", column + 1)[column].strip() for row in rows.values())
-        labels = list(takewhile(lambda cell: is_text(cell) and _ROW_LABEL.match(cell), cells))
-        if len(labels) < len(rows):
-            return
-        if len(set(labels)) == 1 and not (header and _INDEX_NAME.fullmatch(header[column])):
-            return
-        yield labels
-
-
-def _check_labels_name_frames(labels: list[str]) -> None:
-    stems = {re.sub(r"\d", "", name_key(label)) for label in labels}
-    if len(stems) > 2 or stems & {"roi", "region", "parcel"}:
-        raise ValueError(
-            f"its rows are named like regions ({labels[0]!r}, {labels[-1]!r}), so it looks stored regions by frames. "
-            "If so, pass transpose=True; if not, remove that column."
-        )
-
-
-def _to_numbers(rows: Rows) -> np.ndarray:
-    # pandas pays a price for each column, so it gets all cells as one.
-    column = "\n".join([*rows.values(), ""]).replace("\t", "\n")
-    if "," in column and "." in column:
-        _refuse_first(rows, "which has a comma while other values have a point", lambda cell: "," in cell)
-    source = io.BytesIO(column.replace(",", ".").encode())
-    try:
-        frame = pd.read_csv(source, names=[0], dtype=float, skip_blank_lines=False, skipinitialspace=True)
-        return frame.to_numpy().reshape(len(rows), -1)
-    except ValueError:
-        _refuse_first(rows, "which is not a number", is_text)
-        return np.array([[to_number(cell) for cell in row.split("\t")] for row in rows.values()])
-
-
-def _refuse_first(rows: Rows, reason: str, is_wrong: Callable[[str], bool]) -> None:
-    for number, row in rows.items():
-        for cell in filter(is_wrong, row.split("\t")):
-            raise ValueError(
-                f"line {number} has {cell.strip()[:40]!r}, {reason}. "
-                "Write numbers without units or thousands separators, and n/a for a missing one."
-            )
-
-
-def _signals_only(values: np.ndarray, names: list[str] | None) -> tuple[np.ndarray, list[str] | None]:
-    """Leave out the columns that count frames, or are unnamed padding."""
-    kept = list(range(values.shape[1]))
-    while len(kept) > 1 and _counts_frames(values[:, kept[0]]) and not _counts_frames(values[:, -1]):
-        del kept[0]
-    if names:
-        for column in (column for column in kept if not names[column]):
-            if not np.isnan(values[:, column]).all() and (column > 0 or not (np.diff(values[:, 0]) > 0).all()):
-                raise ValueError(f"the header has no name for column {column + 1}, which is no index. Name it.")
-        kept = [column for column in kept if names[column] and not _INDEX_NAME.fullmatch(names[column])]
-    return values.take(kept, axis=1), names and [names[column] for column in kept]
-
-
-def _counts_frames(column: np.ndarray) -> bool:
-    """Tell an index, or a column of times, from a signal. An index has gaps where frames were dropped."""
-    steps = column[1:] - column[:-1]
-    if len(column) < 3 or not steps.min() > 0:
-        return False
-    if len(column) < MIN_RISING:
-        return column[0] in (0, 1) and steps.min() == steps.max() == 1
-    return steps.max() < 1.2 * steps.min() or bool((column == column.round()).all())

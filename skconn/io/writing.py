@@ -65,10 +65,10 @@ def write_table(frame: "pd.DataFrame", path: str | Path, overwrite: bool = False
         if suffix == ".xlsx":
             _write_workbook(frame, draft)
         else:
-            safe = frame.rename(columns=_defuse)
+            safe = frame.rename(columns=defuse)
             for index, dtype in enumerate(safe.dtypes):
                 if dtype.kind in "OU":
-                    safe.isetitem(index, safe.iloc[:, index].map(_defuse))
+                    safe.isetitem(index, safe.iloc[:, index].map(defuse))
             safe.to_csv(draft, sep="," if suffix == ".csv" else "\t", index=False, na_rep="n/a", lineterminator="\n")
 
 
@@ -117,7 +117,8 @@ def _write_workbook(frame: "pd.DataFrame", path: Path) -> None:
                     cell.data_type = "s"  # openpyxl takes a leading = for a formula, and #N/A for an error.
 
 
-def _defuse(cell: Any) -> Any:
+def defuse(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
         return cell
     # The csv module leaves a lone carriage return unquoted, so what follows it would start a row.

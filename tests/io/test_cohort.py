@@ -42,7 +42,11 @@ def load(tmp_path):
         "Study 7,,\n,,\n" + TABLE.replace("\n4", "\n\n4") + ",,\n",
         TABLE.replace(",", " , ").replace("\n", ",\t\n"),
         TABLE.replace("participant_id,group,age", "SUB_ID,Group,AGE").replace("n/a", "-9999"),
-        TABLE.replace("46,Control", "46,CONTROL ") + "45,Control,11\n",
+        TABLE + "45,Control,11\n",
+        TABLE.replace("age", "age,note")
+        .replace("9.5", '9.5,"tall')
+        .replace("11", "11,a, b")
+        .replace("n/a", "n/a,\ufffd"),
         TABLE.replace("44", "sub-044").replace("45", "0045").replace("46", "46.0"),
     ],
 )
@@ -69,7 +73,7 @@ def test_workbook_with_a_cover_sheet_and_numbers_as_labels(tmp_path):
         "sub-0{0}/ses-2/func/sub-0{0}_ses-2_task-rest_run-1_seg-4S156Parcels_stat-mean_timeseries.tsv",
         "sfnwmrda00000{}_session_1_rest_2_aal_TCs.1D",
         "ROISignals_Sub_0{}.txt",
-        "dr_stage1_subject000{}.txt",
+        "dr_stage1_{}.txt",
         "site1/{}/roi116.txt",
         "s{}",
     ],
@@ -109,7 +113,7 @@ def test_an_id_is_not_matched_by_its_digits_alone(load):
     [
         ["patients/44.txt", "controls/44.txt"],
         ["pat044.txt", "con044.txt"],
-        ["filt_global/NYU_0000044_rois_ho.1D", "filt_noglobal/NYU_0000044_rois_ho.1D"],
+        ["sub-044.txt", "sub-44.txt"],
     ],
 )
 def test_a_number_that_two_groups_or_pipelines_use_is_no_id(load, names):
@@ -122,9 +126,67 @@ def test_ids_in_full_tell_groups_apart_and_sessions_may_be_folders(load):
     assert load("id,group\npatients/1,a\ncontrols/1,b\n", names).labels.tolist() == list("aab")
 
 
-def test_one_name_in_two_folders_is_reported(load):
-    with pytest.warns(CohortWarning, match=r"separate runs: sub-045\.txt\.$"):
-        load(names=[*FILES, "old/sub-045.txt"])
+@pytest.mark.parametrize(
+    ("ids", "names"),
+    [(["44", "044"], ["sub-044.txt"]), (["a1", "b2"], ["a1_b2.txt"]), (["01", "02", "03"], ["01_02.txt", "02_03.txt"])],
+)
+def test_a_name_that_fits_two_rows_is_refused(load, ids, names):
+    with pytest.raises(ValueError, match=r"could be of .* or of"):
+        load("id,group\n" + "".join(f"{subject},a\n" for subject in ids), names)
+
+
+def test_ids_that_differ_slightly_are_two_people(load, tmp_path):
+    ids = ["sub-01", "sub-001", "sub-2-a", "sub-2-b", "sub-3+x", "sub-3+y"]
+    table = "id,group\n" + "".join(f"{subject},a\n" for subject in ids)
+    assert load(table, [f"{subject}_timeseries.txt" for subject in ids]).groups.tolist() == ids
+    assert len(set(load_cohort(tmp_path).groups)) == 6
+
+
+def test_labels_and_covariates_for_each_session(load):
+    table = "id,session,group,age\n1,ses-01,drug,30\n1,ses-02,placebo,31\n2,,none,40\n"
+    names = ["sub-1_ses-1.txt", "sub-1_ses-2.txt", "sub-1_ses-3.txt", "sub-2_ses-1.txt"]
+    with pytest.warns(CohortWarning, match=r"no row in the participants table: sub-1_ses-3\.txt\.$"):
+        cohort = load(table, names, covariates=["age"])
+    assert cohort.labels.tolist() == ["drug", "placebo", "none"]
+    assert [scan.covariates["age"] for scan in cohort.scans] == cohort.table["age"].tolist() == [30, 31, 40]
+
+
+def test_bids_sessions_tables_add_to_the_participants(load, tmp_path):
+    (tmp_path / "sub-1").mkdir()
+    (tmp_path / "sub-1/sub-1_sessions.tsv").write_text("session_id\tage\tdose\nses-a\t31\t5\nses-b\tn/a\t10\n")
+    names = [f"sub-1/ses-{session}/func/sub-1_ses-{session}_timeseries.tsv" for session in "abc"]
+    cohort = load("id,group,age\n1,x,30\n", names, covariates=["age", "dose"])
+    assert_allclose([list(scan.covariates.values()) for scan in cohort.scans], [[31, 5], [30, 10], [30, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "told"),
+    [
+        (["1", "3", "pending"], [1, 3], "missing in column 'group': 'pending'"),
+        (["1.5", "2", "left early"], [1.5, 2], "missing in column 'group': 'left early'"),
+        (["987", "1,227", "1,050"], [987, 1227, 1050], "thousands in column 'group': '1,227'"),
+        (["987,5", "1.227", "1.050,5"], [987.5, 1227, 1050.5], "thousands in column 'group': '1.227'"),
+        (["HC", "hc", "HC"], ["HC"] * 3, "Merged in column 'group': hc into HC"),
+        (["AA", "Aa", "aa"], ["AA", "Aa", "aa"], "Kept apart"),
+    ],
+)
+def test_values_that_can_be_read_two_ways_are_told(load, cells, values, told):
+    with pytest.warns(CohortWarning, match=told):
+        assert load("id;group\n44;{}\n45;{}\n46;{}\n".format(*cells)).labels.tolist() == values
+
+
+def test_faults_in_rows_without_a_scan_harm_nothing(load):
+    with pytest.warns(CohortWarning, match=r"^Participants with no scan: 47, 48\.$"):
+        assert len(load(TABLE + "47,ADHD,12 years\n47,Control,1\n48\n", covariates=["age"]).scans) == 3
+
+
+def test_many_targets_keep_those_that_are_known(tmp_path):
+    write_scans(tmp_path, FILES)
+    table = pd.DataFrame({"id": [44, 45, 46], "age": [9.5, None, None], "iq": [100, 90, None], "sex": list("ffm")})
+    with pytest.warns(CohortWarning, match="missing label: 46"):
+        assert_allclose(load_cohort(tmp_path, table, ["age", "iq"]).labels, [[9.5, 100], [np.nan, 90]])
+    with pytest.raises(ValueError, match="'sex' holds text"):
+        load_cohort(tmp_path, table, ["age", "sex"])
 
 
 def test_atlases_in_folders_are_named(load):
@@ -168,7 +230,8 @@ def test_a_label_cut_short_is_named(load):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (TABLE + "044,Control,9.5\n", "line 5 gives '044'.*earlier line gives '44'"),
+        (TABLE + "44,Control,9.5\n", "line 5 gives '44'.*earlier line gives"),
+        (TABLE.replace("9.5", '"9,125"'), "line 2 has '9,125'.*thousands or decimals"),
         (TABLE[:-8], r"people\.csv: line 4 has 2 cells"),
         (TABLE.replace("9.5", "9,5"), "line 2 has 4 cells"),
         (TABLE.replace("n/a", "12 years"), "line 4 has '12 years'"),
@@ -185,7 +248,7 @@ def test_faulty_tables(load, table, message):
 @pytest.mark.parametrize("atlases", [("seg-Glasser", "seg-Gordon"), ("rois_aal", "rois_cc200")])
 def test_two_atlases_are_named_and_a_glob_chooses(tmp_path, atlases):
     write_scans(tmp_path, [f"sub-1_{atlas}.txt" for atlas in atlases])
-    with pytest.raises(ValueError, match="2 atlases.*{}.*{}".format(*atlases)):
+    with pytest.raises(ValueError, match="2 atlases.*{}.*{}".format(*(atlas[-3:] for atlas in atlases))):
         load_cohort(tmp_path)
     assert len(load_cohort(tmp_path / f"*{atlases[0]}*").scans) == 1
 
@@ -203,6 +266,45 @@ def test_regions_by_frames_stops(tmp_path, growth):
     with pytest.raises(ValueError, match="regions by frames: pass transpose=True"):
         load_cohort(tmp_path)
     assert load_cohort(tmp_path, transpose=True).scans[0].shape == (60, 30)
+
+
+def test_raw_regions_by_frames_show_in_their_levels(tmp_path):
+    levels = np.random.default_rng(9).uniform(500, 900, size=(6, 1))
+    write_scans(tmp_path, FILES, lambda seed: levels + np.random.default_rng(seed).normal(size=(6, 60)))
+    with pytest.raises(ValueError, match="pass transpose=True"):
+        load_cohort(tmp_path)
+
+
+def test_another_width_is_not_blamed_on_transposing(tmp_path):
+    write_scans(tmp_path, FILES, lambda seed: smooth_signals(seed, (20, 30 + seed)))
+    with pytest.raises(ValueError, match="mix atlases") as caught:
+        load_cohort(tmp_path)
+    assert "transpose" not in str(caught.value)
+
+
+@pytest.mark.parametrize("names", [list("abcde"), ["#1", "#2", "#3", "#4", "#5"]])
+def test_a_region_that_a_file_lacks_is_dead(tmp_path, names):
+    frame = pd.DataFrame(smooth_signals(0, (60, 5)), columns=names)
+    frame.drop(columns=names[2]).to_csv(tmp_path / "1.csv", index=False)
+    frame.to_csv(tmp_path / "2.csv", index=False)
+    with pytest.warns(CohortWarning, match=f"1.csv lacks {names[2][-1]}"):
+        scan = load_cohort(tmp_path).scans[0]
+    assert_allclose(scan, frame.assign(**{names[2]: np.nan}))
+
+
+def test_columns_that_are_only_counted_are_not_lined_up(tmp_path):
+    for width in (10, 11):
+        pd.DataFrame(smooth_signals(0, (60, width))).to_csv(tmp_path / f"{width}.csv", index=False)
+    with pytest.raises(ValueError, match="differ in their number of regions"):
+        load_cohort(tmp_path)
+
+
+def test_an_empty_last_column_is_a_region_if_other_files_fill_it(tmp_path):
+    frame = pd.DataFrame(smooth_signals(0))
+    frame.to_csv(tmp_path / "1.csv", header=False, index=False)
+    frame[11] = np.nan
+    frame.to_csv(tmp_path / "2.csv", header=False, index=False)
+    assert_allclose(load_cohort(tmp_path).scans[1], frame)
 
 
 def test_a_needless_transpose_stops_unless_unchecked(load):

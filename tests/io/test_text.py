@@ -58,7 +58,8 @@ SAVED_WITH_NAMES = {
     "table in column B": "".join(f",{line}\n" for line in CSV.splitlines()),
     "typographic minus": CSV.replace("-", "−"),
     "pandas index": FRAME.to_csv(),
-    "pandas index with gaps": FRAME.set_axis(np.arange(20) ** 2).to_csv(sep="\t"),
+    "code fence": f"```\n{CSV}```\n",
+    "covariates and labels": FRAME.assign(trans_x=SIGNALS[:, 0] / 7, group="patient").to_csv(index=False),
     "pandas index twice": FRAME.rename_axis("Unnamed: 0").reset_index().to_csv(),
     "seconds": FRAME.set_axis(np.arange(20) * 0.72).to_csv(index_label="Zeit"),
     "frame names": FRAME.rename(index="t{}".format).to_csv(),
@@ -123,9 +124,8 @@ def test_a_header_of_numbers_is_no_frame(read, labels, whole, index):
         np.random.default_rng(2).integers(400, 600, size=(30, 4)),
         np.random.default_rng(2).integers(50, size=(30, 12)) + 100 * np.arange(12),
         np.arange(60).reshape(20, 3),
-        np.vstack([np.zeros(5), SIGNALS]),
     ],
-    ids=["intensities", "rising levels", "ramps", "zeros first"],
+    ids=["intensities", "rising levels", "ramps"],
 )
 def test_whole_numbers_are_kept(read, signals):
     assert_array_equal(read(pd.DataFrame(signals).to_csv(index=False, header=False)).signals, signals)
@@ -142,6 +142,54 @@ def test_what_pandas_writes_comes_back(tmp_path_factory, seed, shape, exponent, 
     path = tmp_path_factory.mktemp("scan") / "scan.CSV.gz"
     pd.DataFrame(signals).to_csv(path, **options)
     assert_allclose(read_scan(path).signals, signals, rtol=1e-9)
+
+
+KEPT = np.isin(np.arange(20), [3, 4, 11], invert=True)
+CENSORED = {
+    "index": FRAME[KEPT].to_csv(),
+    "index without a header": FRAME[KEPT].to_csv(header=False, sep=" "),
+    "rounded times": FRAME.set_axis((np.arange(20) * 0.735 + 3).round(2))[KEPT].to_csv(index_label="Zeit"),
+    "milliseconds": FRAME.set_axis(np.arange(20) * 2000)[KEPT].to_csv(),
+    "frames last": FRAME.assign(volume=range(1, 21))[KEPT].to_csv(index=False),
+    "zeros": FRAME.mul(KEPT, axis=0).to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("form", CENSORED)
+def test_gaps_and_zeros_are_censored_frames(read, form):
+    assert_array_equal(read(CENSORED[form]).signals, np.where(KEPT[:, None], SIGNALS, np.nan))
+
+
+def test_a_column_of_seconds_gives_the_tr(read):
+    assert read(FRAME.set_axis(np.arange(20) * 0.8)[KEPT].to_csv(index_label="time (s)")).tr == 0.8
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [
+        FRAME.set_axis([1] * 12 + [2] * 8).to_csv(index_label="SessionNumber"),
+        FRAME.assign(run=["LR"] * 12 + ["RL"] * 8).to_csv(index=False),
+        FRAME.set_axis([*range(12), *range(8)]).to_csv(),
+    ],
+)
+def test_a_censored_frame_parts_sessions(read, runs):
+    assert_array_equal(read(runs).signals, np.insert(SIGNALS, 12, np.nan, axis=0))
+
+
+def test_one_statistic_a_region_is_read(read):
+    table = pd.DataFrame(
+        {f"{name}_{k}": SIGNALS[:, k] + (name != "Mean") for k in range(5) for name in ("Sigma", "Mean")}
+    )
+    assert_array_equal(read(table.to_csv(sep="\t", index=False)).signals, SIGNALS)
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+@pytest.mark.parametrize("labels", [None, (2, 3, 7, 11, 12)])
+def test_netts_has_a_row_a_region(read, labels, transpose):
+    text = pd.DataFrame(SIGNALS.T, labels).to_csv(sep="\t", header=False, index=bool(labels))
+    scan = read(text, "s_000.netts", transpose=transpose)
+    assert_array_equal(scan.signals, SIGNALS)
+    assert scan.region_names == (labels and tuple(map(str, labels)))
 
 
 def test_regions_as_rows_need_transpose(read):
@@ -163,12 +211,13 @@ FAULTY = {
     "line 2 has '0.12573 au'": FRAME.assign(**{NAMES[0]: FRAME[NAMES[0]].map("{} au".format)}).to_csv(index=False),
     "line 1 mixes text and signals": "a\tb\tc\t1.5\t2.5\n" + BARE,
     "line 2 has '--'": GAPPY.to_csv(index=False, na_rep="--").replace("--,--,--,--,--", "--,1.5,2.5,3.5,4.5"),
+    "line 2 has '1,227', whose comma may mark thousands": "a\tb\n" + "987\t1,227\n995\t1,050\n" * 5,
     "line 2 has '1,257'": TSV.replace("0.12573", "1,257"),
-    "header in line 1 has 6 names": "extra," + CSV,
+    "header has 6 names": "extra," + CSV,
     "no name for column 1": CSV.partition(",")[2],
     "line 1 and line 2 could both be the header": "a,b,c,d,e\n" + CSV,
     "could be atlas labels or a frame": "7\t3\t12\t5\t9\n" + BARE,
-    "line 1 is not text": CSV.encode("utf-16-le"),
+    "it is not text": CSV.encode("utf-16-le"),
     "no table of numbers": CSV.partition("\n")[0],
     "symmetric matrix": FRAME.corr().to_csv(index=False),
 }
@@ -206,6 +255,10 @@ def test_size_limit_holds_packed_and_unpacked(read, tmp_path, monkeypatch):
         ("sub-1_seg-aal_timeseries", "sub-1_timeseries", {"SamplingFrequency": 0.5}, 2),
         ("sub-1_feature-a_timeseries", "sub-1_feature-a_timeseries", {"SamplingFrequency": 3}, 3),
         ("sub-1_timeseries", "sub-1_timeseries", {"SamplingFrequency": "TR"}, None),
+        ("sub-1_task-a_desc-x_timeseries", "task-a_timeseries", {"RepetitionTime": 0.8}, 0.8),
+        ("sub-1_task-a_seg-x_timeseries", "sub-1_task-a_desc-denoised_bold", {"RepetitionTime": 3}, 3),
+        ("sub-1_task-a_timeseries", "task-b_bold", {"RepetitionTime": 3}, None),
+        ("NYU 1.v2", "NYU 1.v2", {"RepetitionTime": 3}, 3),
         ("sub-1_timeseries", "sub-2_timeseries", {"RepetitionTime": 2}, None),
     ],
 )

@@ -1,0 +1,131 @@
+"""Choosing among a folder's files: one atlas, one pipeline, and each recording once."""
+
+import filecmp
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
+
+from skconn.io.files import Report, some
+from skconn.io.layouts import PLAIN, SUFFIXES, File
+
+
+def choose_files(
+    files: list[File], atlases: Sequence[str], pipelines: Sequence[str], matrices: bool, report: Report
+) -> list[File]:
+    """Keep one kind of file, of the atlases and pipelines asked for, or else of the only ones."""
+
+    def keep(chosen: list[File], reason: str) -> list[File]:
+        kept = {file.path for file in chosen}
+        report.skipped |= {file.path: reason for file in files if file.path not in kept}
+        return chosen
+
+    if not matrices:
+        files = keep([file for file in files if not file.is_matrix] or files, "a matrix, and there are time series")
+    else:
+        series = [file for file in files if file.is_matrix] or [file for file in files if file.layout is PLAIN]
+        files = keep(series or files, "not named as a matrix")
+    files = keep(_of_atlases(files, atlases), "of another atlas")
+    chosen = [file for wanted in pipelines for file in _of_pipeline(files, wanted)] if pipelines else _preferred(files)
+    files = keep(chosen, "of another pipeline or condition")
+    report.tell("Not denoised", *(f.path.name for f in files if f.layout.raw and re.search(f.layout.raw, f.stem)))
+    return files
+
+
+def once_each(files: list[File], report: Report) -> list[File]:
+    """Leave out twins in other formats, copies and joined runs. Stop at a recording that two folders differ on."""
+    kept = []
+    for twins in group(files, lambda file: (file.recording, file.atlas, file.pipeline)).values():
+        first = min(twins, key=lambda file: (*SUFFIXES, file.suffix).index(file.suffix))
+        kept.append(first)
+        for twin in (twin for twin in twins if twin is not first):
+            if twin.path.parent == first.path.parent:
+                if twin.suffix == first.suffix and twin.stem != first.stem:
+                    kept.append(twin)
+                    continue
+            elif not any(f.path.parent == twin.path.parent and _same_bytes(first, f) for f in twins):
+                folders = [set(file.relative.split("/")[:-1]) for file in twins]
+                choices = sorted({"/".join(sorted(own - set.intersection(*folders))) for own in folders} - {""})
+                raise ValueError(
+                    f"{first.name} and {twin.name} are named as one recording, but differ. If they are two pipelines', "
+                    f"choose one of {choices} with pipeline, or use a glob; if two people's, write the ids in full in "
+                    "the table; if two sessions', name their folders ses-1 and ses-2."
+                )
+            report.skip(twin.path, f"the same recording as {first.name}")
+
+    # Joined runs are named as the first of them, without its run or direction.
+    wholes = {
+        replace(file, entities={key: label for key, label in file.entities.items() if key not in left}).recording
+        for file in kept
+        if file.entities.get("run", "").lstrip("0") in ("", "1")
+        for left in ({"run"}, {"dir"}, {"run", "dir"})
+        if left <= file.entities.keys()
+    }
+    report.skipped |= {file.path: "joins runs that are read one by one" for file in kept if file.recording in wholes}
+    return [file for file in kept if file.recording not in wholes] if wholes else kept
+
+
+def group(files: Iterable[File], key: Callable[[File], Hashable]) -> dict[Hashable, list[File]]:
+    """Return the files by their keys, in the order in which those first appear."""
+    groups = defaultdict(list)
+    for file in files:
+        groups[key(file)].append(file)
+    return groups
+
+
+def _same_bytes(file: File, other: File) -> bool:
+    return filecmp.cmp(file.path, other.path, shallow=False)
+
+
+def _of_atlases(files: list[File], wanted: Sequence[str]) -> list[File]:
+    by_atlas = group((file for file in files if file.atlas), lambda file: str(file.atlas).casefold())
+    choices = sorted(str(same[0].atlas) for same in by_atlas.values())
+    if not wanted and len(choices) > 1:
+        raise ValueError(
+            f"The files mix {len(choices)} atlases: {', '.join(choices)}. Choose with atlas={choices[0]!r}."
+        )
+    if absent := [atlas for atlas in wanted if atlas.casefold() not in by_atlas]:
+        raise ValueError(f"No file names the atlas {absent[0]!r}. The files name {', '.join(choices) or 'none'}.")
+    return [file for atlas in wanted for file in by_atlas[atlas.casefold()]] or files
+
+
+def _of_pipeline(files: list[File], wanted: str) -> list[File]:
+    """A pipeline is chosen by its whole name, or by words of its files' paths."""
+
+    def words(text: str) -> set[str]:
+        return {*re.split(r"[_/\\]", text.casefold()), *re.split(r"[-_/\\.]", text.casefold())}
+
+    asked = set(re.split(r"[_/\\]", wanted.casefold()))
+    chosen = (
+        [file for file in files if file.pipeline.casefold() == wanted.casefold()]
+        or [file for file in files if f"/{wanted}/" in f"/{file.relative}"]
+        or [file for file in files if asked <= words(f"{file.relative}/{file.layout.tool}")]
+        or [file for file in files if asked <= words(str(file.path))]
+    )
+    if not chosen:
+        choices = sorted({file.pipeline for file in files} - {""})
+        raise ValueError(f"No file is of the pipeline {wanted!r}. The files name {some(choices) or 'none'}.")
+    return [replace(file, rest=f"{file.rest}_{wanted}") for file in _preferred(chosen)]
+
+
+def _preferred(files: list[File]) -> list[File]:
+    """Keep what each tool means to be used, and stop if that leaves two pipelines."""
+    kept = []
+    for layout, own in group(files, lambda file: file.layout).items():
+        choices = ([f for f in own if re.search(pattern, f.pipeline)] for pattern in own[0].layout.preferred)
+        kept += next(filter(None, choices), own) if layout else own
+    tools = {file.layout.tool for file in kept} - {PLAIN.tool}
+    pipelines = group(
+        kept, lambda file: f"{file.layout.tool}_{file.pipeline}".strip("_") if len(tools) > 1 else file.pipeline
+    )
+    # Files that name no pipeline are another one if they repeat the recordings of those that do.
+    named = {file.recording for file in kept if file.pipeline}
+    if not any(file.recording in named for file in pipelines.get("", ())):
+        pipelines.pop("", None)
+    if len(pipelines) > 1:
+        choices_ = sorted(map(str, pipelines))
+        examples = "; ".join(f"{name or 'unnamed'} ({pipelines[name][0].relative})" for name in choices_[:20])
+        raise ValueError(
+            f"The files mix {len(pipelines)} pipelines: {examples}. Choose with pipeline={choices_[-1]!r}, or a glob."
+        )
+    return kept
