@@ -16,7 +16,7 @@ _PHRASES = {
     "AtlasUnion": "a union of atlases",
     "ComBat": "harmonisation of sites by ComBat",
     "ConfoundRemover": "removal of confounds",
-    "CovariateEncoder": "the covariates",
+    "CovariateEncoder": "what is known of each scan",
     "CPMRegressor": "connectome-based predictive modelling (Shen et al., 2017)",
     "FeedbackConnectivity": "directed graphs with loops from a structural vector autoregression",
     "FunctionalConnectivity": "functional connectivity",

@@ -114,7 +114,10 @@ def compare_models(
 
 
 def score_sites(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Return each model's scores at each site, from all folds' predictions together, as the mean over repeats.
+    """Return each model's scores at each site, as the mean over repeats.
+
+    AUROC and r compare only scans of one fold. Pooled, they would be too low, since a fold that holds more of a site's
+    patients leaves fewer to train on.
 
     Parameters
     ----------
@@ -135,7 +138,8 @@ def score_sites(predictions: pd.DataFrame) -> pd.DataFrame:
     positive = predictions["positive"].iloc[0] if "positive" in predictions else None
     metrics, rows = metric_names("target" in predictions, has_sites=False), []
     for key, scans in predictions.dropna(subset="truth").groupby(keys := [*_held(RUN, predictions), "site"]):
-        scores = score(scans, None if pd.isna(positive) else positive)
+        scores = score(scans.assign(site=scans["fold"]), None if pd.isna(positive) else positive)
+        scores[metrics[0]] = scores[f"{metrics[0]}_within_sites"]
         rows.append((*key, len(scans), *(scores[metric].item() for metric in metrics)))
     table = pd.DataFrame(rows, columns=[*keys, "n_scans", *metrics]).drop(columns="repeat")
     table = table.groupby([*_held(_ROW, table), "site"], as_index=False).mean().round({"n_scans": 0})

@@ -5,13 +5,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from sklearn.calibration import CalibrationDisplay
 from sklearn.metrics import ConfusionMatrixDisplay, PredictionErrorDisplay, RocCurveDisplay, confusion_matrix
 
 from skconn.benchmark.predictions import evidence_for
 from skconn.plotting.style import COLORS, GREY, axes_or_new, color, dashes, literal, marker, open_frame
 
-_SCANS_A_BIN = 25
+_SCANS_A_BIN = 50
 
 
 class PredictionDisplay:
@@ -98,7 +99,8 @@ def _scatter(table: pd.DataFrame, ax: Axes) -> PredictionErrorDisplay:
     display.plot(ax, kind="actual_vs_predicted", scatter_kwargs=points, line_kwargs={"color": GREY})
     model, target = literal(table[["model", "target"]].iloc[0])
     ax.set(xlabel=f"Predicted {target}", ylabel=f"True {target}", title=model)
-    ax.locator_params(nbins=5)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     open_frame(ax)
     return display
 
@@ -106,7 +108,8 @@ def _scatter(table: pd.DataFrame, ax: Axes) -> PredictionErrorDisplay:
 def _confusion(table: pd.DataFrame, ax: Axes) -> ConfusionMatrixDisplay:
     codes, labels = pd.factorize(np.concatenate([table["truth"], table["prediction"]]), sort=True)
     display = ConfusionMatrixDisplay(confusion_matrix(*codes.reshape(2, -1)), display_labels=literal(labels))
-    display.plot(ax=ax, cmap="Blues", colorbar=False, values_format="d", im_kw={"vmin": 0})
+    pale = {"im_kw": {"vmin": 0, "vmax": 2 * display.confusion_matrix.max()}, "text_kw": {"color": "black"}}
+    display.plot(ax=ax, cmap="Blues", colorbar=False, values_format="d", **pale)
     ax.set(xlabel="Predicted", ylabel="True", title=literal(table["model"][:1])[0])
     return display
 

@@ -88,14 +88,14 @@ def list_copies(cohort: Cohort) -> pd.DataFrame:
 
 
 def draw_quality(cohort: Cohort) -> str | None:
-    """Return a figure of usable frames, censoring and motion in each group, as far as they vary."""
+    """Return a figure of usable frames, censoring and motion against the target, as far as they vary."""
     motion = {name: values for name, values in covariate_table(cohort.records).items() if is_motion(name)}
     scans = (
         _acquisition(cohort)
         .drop(columns="TR, seconds")
         .join(pd.DataFrame(motion).apply(pd.to_numeric, args=("coerce",)))
     )
-    panels = [partial(_strips, values, groups_of(cohort)) for _, values in scans.items() if values.nunique() > 1]
+    panels = [partial(_against_target, values, cohort) for _, values in scans.items() if values.nunique() > 1]
     return embed(panels[:4], 8.5, 2.9) if panels else None
 
 
@@ -154,13 +154,18 @@ def _describe_column(name: Any, values: pd.Series, groups: pd.Series) -> list[tu
     return rows + [(title, *mask.groupby(groups).sum()) for title, mask in masks.items() if mask.any()]
 
 
-def _strips(values: pd.Series, groups: pd.Series, ax: Axes) -> None:
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
-    for index, (_, part) in enumerate(values.groupby(groups)):
-        ax.scatter(index + jitter[part.index], part, s=8, alpha=0.5, linewidths=0, color=color(index))
-        ax.hlines(part.median(), index - 0.35, index + 0.35, color="black")
-    names = literal(groups.cat.categories)
-    ax.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 3))
+def _against_target(values: pd.Series, cohort: Cohort, ax: Axes) -> None:
+    points: dict[str, Any] = {"s": 10, "alpha": 0.5, "linewidths": 0}
+    if cohort.target_names:
+        ax.scatter(cohort.targets.strata, values, color=color(0), **points)
+        ax.set_xlabel(literal(cohort.target_names)[0])
+    else:
+        groups, jitter = groups_of(cohort), np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+        for index, (_, part) in enumerate(values.groupby(groups)):
+            ax.scatter(index + jitter[part.index], part, color=color(index), **points)
+            ax.hlines(part.median(), index - 0.35, index + 0.35, color="black")
+        names = literal(groups.cat.categories)
+        ax.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 3))
     ax.set_ylabel(literal([values.name])[0])
     open_frame(ax)
 

@@ -80,7 +80,6 @@ def _section(test: Any, positions: np.ndarray | None, effect: str) -> dict[str, 
     section = {
         "contrast": "; ".join(edges["contrast"].unique()),
         "shown": shown["contrast"][0],
-        "effect": effect,
         "has_undecided": edges.get("undecided", pd.Series()).head(_N_EDGES).any(),
         "set": {"size": len(largest), "p": largest["p_corrected"][0]} if sets["component"][0] else None,
         "matrix": embed([partial(MatrixDisplay.from_edges, shown)], 8.5, 7.2),
@@ -97,14 +96,13 @@ def _section(test: Any, positions: np.ndarray | None, effect: str) -> dict[str, 
         section["networks"]["figure"] = embed([partial(MatrixDisplay.from_edges, pairs)], 7, 5.4)
     if positions is not None and section["edges"]["n_tested"]:
         # A brain full of edges reads as a finding, so it shows those that are, where there are any.
-        options = {
-            "edges": significant,
-            "set": largest[largest["p_corrected"] <= ALPHA],
-            "top": shown.head(_N_EDGES // 2),
+        found = {"Significant edges": significant, "The significant set": largest[largest["p_corrected"] <= ALPHA]}
+        drawn = {what: rows for what, rows in found.items() if len(rows)}
+        draw = partial(ConnectomeDisplay.from_edges, positions=positions, alpha=1, n_edges=_N_EDGES)
+        section["brains"] = {
+            what + f", cut to the {_N_EDGES} strongest" * (len(rows) > _N_EDGES): embed([partial(draw, rows)], 10.5, 5.4)
+            for what, rows in (drawn or {"The top edges, of which none is significant": shown.head(_N_OTHERS)}).items()
         }
-        kind, drawn = next((kind, rows) for kind, rows in options.items() if len(rows))
-        figure = embed([partial(ConnectomeDisplay.from_edges, drawn, positions, alpha=1, n_edges=_N_EDGES)], 10.5, 5.4)
-        section["brain"] = {"kind": kind, "n_drawn": min(len(drawn), _N_EDGES), "figure": figure}
     return section
 
 

@@ -128,6 +128,7 @@ def _on_cohort(cohort: Cohort, excluded: pd.DataFrame | None) -> dict[str, Any]:
         "n_scans": len(cohort.records),
         "n_subjects": len(set(cohort.people)),
         "n_targets": len(cohort.target_names),
+        "strata": ["site"] * (cohort.sites is not None) + ["TR"] * (len({scan.tr for scan in cohort.records}) > 1),
         "cohort": tables.describe_groups(cohort),
         "sites": tables.count_by_site(cohort),
         "excluded": tables.list_exclusions(excluded, cohort) if has_exclusions else None,

@@ -34,7 +34,7 @@ def regression(regressor):
 
 
 def test_predictions_are_scikit_learns_and_every_table_names_the_contrast():
-    sites = np.arange(60) % 3
+    sites = np.arange(60) // 10 % 2
     results, predictions = run_benchmark(
         SCANS, LABELS, {"a": linear_model(), "b": "tangent"}, cv=KFold(3), sites=sites, return_predictions=True
     )
@@ -43,7 +43,9 @@ def test_predictions_are_scikit_learns_and_every_table_names_the_contrast():
     np.testing.assert_allclose(own[["probability_autism", "probability_control"]], expected)
     assert own["truth"].tolist() == LABELS.tolist()
     by_site = score_sites(predictions)
-    assert by_site["auroc"][1] == pytest.approx(metrics.roc_auc_score(LABELS[1::3], expected[1::3, 1]))
+    folds = own.query("site == '1'").groupby("fold")
+    aurocs = [metrics.roc_auc_score(fold["truth"], fold["probability_control"]) for _, fold in folds]
+    assert by_site["auroc"][1] == pytest.approx(np.mean(aurocs))
     for table in results, predictions, by_site, summarize(results), compare_models(results, "a"):
         assert set(table["contrast"]) == {"autism - control"}
 
