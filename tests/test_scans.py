@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import zscore
+from sklearn.covariance import EmpiricalCovariance
 
+from skconn import as_arrays
 from skconn.data.checks import check_scans
 from skconn.data.scans import MAX_REGIONS, DeadRegionWarning, Scan, region_labels
 from skconn.data.subjects import subjects_of
@@ -160,3 +162,11 @@ def test_raw_scans_show_their_orientation_by_their_levels():
     assert looks_transposed([raw.T])
     drifting, spiky = 1000 + noise + np.arange(80)[:, None], 1000 + noise + 200 * (rng.random((80, 1)) < 0.1)
     assert not any(looks_transposed([np.tile(signals, 2)]) for signals in (raw, drifting, spiky))
+
+
+def test_nilearn_takes_censored_scans_as_arrays():
+    connectome = pytest.importorskip("nilearn.connectome")
+    signals = np.random.default_rng(0).normal(size=(40, 4))
+    signals[:5], signals[:, 3] = np.nan, np.nan
+    (found,) = connectome.ConnectivityMeasure(EmpiricalCovariance()).fit_transform(as_arrays([Scan(signals)]))
+    np.testing.assert_allclose(found[:3, :3], np.cov(signals[5:, :3].T, bias=True))

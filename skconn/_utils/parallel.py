@@ -3,11 +3,12 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs, parallel_config
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
@@ -75,7 +76,7 @@ def parallel_map(
     """Yield `function(item)` in order, from threads or from the joblib backend that the caller has configured.
 
     On Dask, `function` and the data that it holds reach each worker once. `options` go to `joblib.Parallel`.
-    With `on_crash`, results come as they end, and it gives the result of an item that kills its Dask workers.
+    With `on_crash`, results come as they end, and it gives the result of an item that kills its workers.
     """
     backend, configured_jobs = get_active_backend()
     results: Iterable[Result]
@@ -86,9 +87,10 @@ def parallel_map(
             results = map_on_cluster(backend, partial(_call_on_one_thread, function), items, on_crash)
         elif len(items) <= 1 or effective_n_jobs(n_jobs) == 1:
             results = map(function, items)
+        elif on_crash:
+            results = _outlasting_crashes(partial(_call_on_one_thread, function), items, on_crash, n_jobs, options)
         else:
-            order = "generator_unordered" if on_crash else "generator"
-            run = Parallel(n_jobs, **{"prefer": "threads", "return_as": order, **options})
+            run = Parallel(n_jobs, **{"prefer": "threads", "return_as": "generator", **options})
             results = run(delayed(partial(_call_on_one_thread, function, item))() for item in items)
         yield from progress(results, description, verbose, len(items))
 
@@ -97,6 +99,31 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item], **opti
     """Return `parallel_map`'s results, always from threads, for work on data too large to send to a process."""
     with parallel_config(backend="threading"):
         return list(parallel_map(function, items, **options))
+
+
+def _outlasting_crashes(
+    function: Callable, items: Sequence, on_crash: Callable, n_jobs: int | None, options: dict[str, Any]
+) -> Iterator:
+    """A process that dies takes its pool with it, as for lack of memory. The items that are left then run alone."""
+
+    def run(indices: Iterable[int]) -> Iterator[tuple[int, Any]]:
+        pool = Parallel(n_jobs, return_as="generator_unordered", **options)
+        return pool(delayed(_numbered)(function, index, items[index]) for index in indices)
+
+    left = set(range(len(items)))
+    with suppress(TerminatedWorkerError):
+        for index, result in run(sorted(left)):
+            left.remove(index)
+            yield result
+    for index in sorted(left):
+        try:
+            yield dict(run([index]))[index]
+        except TerminatedWorkerError:
+            yield on_crash(items[index], RuntimeError("It killed the process that ran it, as for lack of memory."))
+
+
+def _numbered(function: Callable[[Item], Result], index: int, item: Item) -> tuple[int, Result]:
+    return index, function(item)
 
 
 def _call_on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:

@@ -2,7 +2,9 @@
 
 import inspect
 import json
+import sys
 import warnings
+from hashlib import sha1
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
@@ -62,6 +64,7 @@ class _ContentHasher(NumpyHasher):
     def __init__(self) -> None:
         super().__init__(hash_name="sha1")
         self._seen: dict[Any, int] = {}
+        self._sources: dict[str, str] = {}
 
     def save(self, obj: Any) -> None:
         if isinstance(obj, CodeType):
@@ -70,7 +73,15 @@ class _ContentHasher(NumpyHasher):
             obj = obj.__name__
         elif isinstance(obj, FunctionType | type) and (obj.__module__ == "__main__" or "<" in obj.__qualname__):
             obj = self._seen[obj] if obj in self._seen else self._definition(obj)
+        elif isinstance(obj, FunctionType | type):
+            obj = (obj.__module__, obj.__qualname__, self._source(obj.__module__))
         super().save(obj)
+
+    def _source(self, module: str) -> str:
+        if module not in self._sources:
+            path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+            self._sources[module] = sha1(path.read_bytes()).hexdigest() if path.suffix == ".py" else ""
+        return self._sources[module]
 
     def _definition(self, obj: FunctionType | type) -> tuple:
         self._seen[obj] = len(self._seen)

@@ -100,7 +100,9 @@ def _section(test: Any, positions: np.ndarray | None, effect: str) -> dict[str, 
         drawn = {what: rows for what, rows in found.items() if len(rows)}
         draw = partial(ConnectomeDisplay.from_edges, positions=positions, alpha=1, n_edges=_N_EDGES)
         section["brains"] = {
-            what + f", cut to the {_N_EDGES} strongest" * (len(rows) > _N_EDGES): embed([partial(draw, rows)], 10.5, 5.4)
+            what + f", cut to the {_N_EDGES} strongest" * (len(rows) > _N_EDGES): embed(
+                [partial(draw, rows)], 10.5, 5.4
+            )
             for what, rows in (drawn or {"The top edges, of which none is significant": shown.head(_N_OTHERS)}).items()
         }
     return section

@@ -90,12 +90,13 @@ def test_a_killed_worker_changes_no_score(workers, tmp_path):
     assert {arrivals[worker] for worker in entries(tmp_path / "fits")} == {1}
 
 
-def test_a_fold_that_kills_every_worker_gets_its_error_and_the_rest_end(client, workers):
+@pytest.mark.parametrize("backend", ["dask", "loky"])
+def test_a_fold_that_kills_every_worker_gets_its_error_and_the_rest_end(client, workers, backend):
     client.cluster.scheduler.allowed_failures = 1
     models = {"killer": linear_model(Killer("scan 0")), "model": linear_model()}
     folds = [(range(20), range(20, 40)), (range(20, 40), range(20))]
-    with parallel_config("dask"), pytest.warns(FitFailedWarning, match="killed each Dask worker"):
-        results = run_benchmark(SCANS, LABELS, models, cv=folds)
+    with parallel_config(backend), pytest.warns(FitFailedWarning, match="It killed"):
+        results = run_benchmark(SCANS, LABELS, models, cv=folds, n_jobs=2)
     assert results["error"].notna().tolist() == [True, False, False, False]
     assert results["auroc"].count() == 3
 

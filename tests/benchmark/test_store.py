@@ -1,4 +1,5 @@
 import errno
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import skconn
 from skconn import AffinityConnectivity, Scan
@@ -119,3 +121,12 @@ def test_a_full_disk_loses_no_scores_and_is_told_with_its_file(tmp_path, monkeyp
     with pytest.warns(UserWarning, match=r"No space left on device: .*store.[0-9a-f]+\.json"):
         results = run_benchmark(SCANS, LABELS, linear_model(), cv=2, store=tmp_path / "store")
     assert results["auroc"].count() == 2
+
+
+def test_an_edit_of_an_imported_model_reuses_nothing(count_fits, tmp_path, monkeypatch):
+    (source := tmp_path / "my_steps.py").write_text("def crop(scans):\n    return scans\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    model = linear_model(FunctionTransformer(import_module("my_steps").crop))
+    assert [count_fits(model=model) for _ in range(2)] == [2, 0]
+    source.write_text("def crop(scans):\n    return [scan[:20] for scan in scans]\n")
+    assert count_fits(model=model) == 2
