@@ -1,6 +1,6 @@
-from .cohort import CohortWarning as CohortWarning
 from .cohort import load_cohort as load_cohort
 from .exclusion import exclude_scans as exclude_scans
+from .notes import CohortWarning as CohortWarning
 from .reading import read_scan as read_scan
 from .runs import join_runs as join_runs
 from .runs import restore_censored_frames as restore_censored_frames

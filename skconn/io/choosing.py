@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from skconn.io.files import Report, some
 from skconn.io.layouts import PLAIN, SUFFIXES, File
+from skconn.io.notes import Report, some
 
 
 def choose_files(
@@ -35,23 +35,8 @@ def choose_files(
 def once_each(files: list[File], report: Report) -> list[File]:
     """Leave out twins in other formats, copies and joined runs. Stop at a recording that two folders differ on."""
     kept = []
-    for twins in group(files, lambda file: (file.recording, file.atlas, file.pipeline)).values():
-        first = min(twins, key=lambda file: (*SUFFIXES, file.suffix).index(file.suffix))
-        kept.append(first)
-        for twin in (twin for twin in twins if twin is not first):
-            if twin.path.parent == first.path.parent:
-                if twin.suffix == first.suffix and twin.stem != first.stem:
-                    kept.append(twin)
-                    continue
-            elif not any(f.path.parent == twin.path.parent and _same_bytes(first, f) for f in twins):
-                folders = [set(file.relative.split("/")[:-1]) for file in twins]
-                choices = sorted({"/".join(sorted(own - set.intersection(*folders))) for own in folders} - {""})
-                raise ValueError(
-                    f"{first.name} and {twin.name} are named as one recording, but differ. If they are two pipelines', "
-                    f"choose one of {choices} with pipeline, or use a glob; if two people's, write the ids in full in "
-                    "the table; if two sessions', name their folders ses-1 and ses-2."
-                )
-            report.skip(twin.path, f"the same recording as {first.name}")
+    for same in group(files, lambda file: (file.recording, file.atlas, file.pipeline)).values():
+        kept += _one_of(same, report) if len(same) > 1 else same
 
     # Joined runs are named as the first of them, without its run or direction.
     wholes = {
@@ -65,16 +50,36 @@ def once_each(files: list[File], report: Report) -> list[File]:
     return [file for file in kept if file.recording not in wholes] if wholes else kept
 
 
+def _one_of(same: list[File], report: Report) -> list[File]:
+    """Choose among files that are named as one recording."""
+    by_folder = group(
+        sorted(same, key=lambda file: (*SUFFIXES, file.suffix).index(file.suffix)), lambda f: f.path.parent
+    )
+    first, *others = kept = [files[0] for files in by_folder.values()]
+    folders = [file.relative.split("/")[:-1] for file in kept]
+    shared = set(folders[0]).intersection(*folders)
+    choices = sorted("/".join(name for name in names if name not in shared) for names in folders)
+    if all(filecmp.cmp(first.path, other.path, shallow=False) for other in others):
+        kept = [first]
+    elif re.search(r"\d", "".join(shared)) and len({re.sub(r"\d", "", choice) for choice in choices}) == 1:
+        kept = [replace(file, rest=f"{file.rest}_{file.path.parent.name}") for file in kept]  # as in 07/T1 and 07/T2
+    else:
+        raise ValueError(
+            f"{first.name} and {others[-1].name} are named as one recording, but differ. If they are two pipelines', "
+            f"choose one of {list(filter(None, choices))} with pipeline, or use a glob; if two people's, write the ids "
+            "in full in the table; if two sessions', name their folders ses-1 and ses-2."
+        )
+    twins = {file.path for file in same}.difference(file.path for file in kept)
+    report.skipped |= dict.fromkeys(sorted(twins), f"the same recording as {first.name}")
+    return kept
+
+
 def group(files: Iterable[File], key: Callable[[File], Hashable]) -> dict[Hashable, list[File]]:
     """Return the files by their keys, in the order in which those first appear."""
     groups = defaultdict(list)
     for file in files:
         groups[key(file)].append(file)
     return groups
-
-
-def _same_bytes(file: File, other: File) -> bool:
-    return filecmp.cmp(file.path, other.path, shallow=False)
 
 
 def _of_atlases(files: list[File], wanted: Sequence[str]) -> list[File]:
@@ -111,21 +116,19 @@ def _of_pipeline(files: list[File], wanted: str) -> list[File]:
 def _preferred(files: list[File]) -> list[File]:
     """Keep what each tool means to be used, and stop if that leaves two pipelines."""
     kept = []
-    for layout, own in group(files, lambda file: file.layout).items():
-        choices = ([f for f in own if re.search(pattern, f.pipeline)] for pattern in own[0].layout.preferred)
-        kept += next(filter(None, choices), own) if layout else own
-    tools = {file.layout.tool for file in kept} - {PLAIN.tool}
-    pipelines = group(
-        kept, lambda file: f"{file.layout.tool}_{file.pipeline}".strip("_") if len(tools) > 1 else file.pipeline
-    )
+    for own in group(files, lambda file: file.layout).values():
+        preferred = ([file for file in own if re.search(pattern, file.pipeline)] for pattern in own[0].layout.preferred)
+        kept += next(filter(None, preferred), own)
+    mixes_tools = len({file.layout.tool for file in kept} - {PLAIN.tool}) > 1
+    pipelines = group(kept, lambda file: f"{file.layout.tool * mixes_tools}_{file.pipeline}".strip("_"))
     # Files that name no pipeline are another one if they repeat the recordings of those that do.
     named = {file.recording for file in kept if file.pipeline}
     if not any(file.recording in named for file in pipelines.get("", ())):
         pipelines.pop("", None)
     if len(pipelines) > 1:
-        choices_ = sorted(map(str, pipelines))
-        examples = "; ".join(f"{name or 'unnamed'} ({pipelines[name][0].relative})" for name in choices_[:20])
+        choices = sorted(map(str, pipelines))
+        examples = "; ".join(f"{name or 'unnamed'} ({pipelines[name][0].relative})" for name in choices[:20])
         raise ValueError(
-            f"The files mix {len(pipelines)} pipelines: {examples}. Choose with pipeline={choices_[-1]!r}, or a glob."
+            f"The files mix {len(pipelines)} pipelines: {examples}. Choose with pipeline={choices[-1]!r}, or a glob."
         )
     return kept

@@ -1,9 +1,7 @@
 """Loading a cohort: recordings from files, matched with a participants table."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +16,13 @@ from skconn.data.scans import Scan
 from skconn.io.bids import Companions
 from skconn.io.choosing import choose_files, group, once_each
 from skconn.io.consistency import Contents, align_regions, check_frames_are_rows
-from skconn.io.files import NoSignalsError, Report, name_key, naming, some
+from skconn.io.files import Content, NoSignalsError, name_key
 from skconn.io.finding import Source, find_files, list_files
-from skconn.io.ids import check_positions, match_ids, name_by_order, name_subjects
+from skconn.io.ids import name_by_order, name_subjects
 from skconn.io.layouts import PLAIN, File
-from skconn.io.participants import Row, add_sessions, find_column, read_rows, rows_of_files
+from skconn.io.matching import Matching
+from skconn.io.notes import Report
 from skconn.io.reading import read_content, with_time
-from skconn.io.values import read_column
-
-
-class CohortWarning(UserWarning):
-    """Some scans or participants were left out of a cohort, or a value or a file was read in one of two ways."""
 
 
 def load_cohort(
@@ -116,111 +110,46 @@ def load_cohort(
     if fmriprep and max_fd is None:
         raise ValueError("The confounds of fmriprep serve to censor by motion. Pass max_fd too.")
 
-    report = Report()
-    cohort = Bunch(unmatched_files=[], unmatched_participants=[], unlabelled=[], skipped=report.skipped, table=None)
-    table = Path(participants).expanduser() if isinstance(participants, str | Path) else None
-    files = find_files(source, table, tuple(atlases), matrices, report)
+    report, matching = Report(), None
+    table = Path(participants).expanduser() if isinstance(participants, str | Path) else participants
+    files = find_files(source, table if isinstance(table, Path) else None, tuple(atlases), matrices, report)
     files = choose_files(files, atlases, as_names(pipeline), matrices, report)
     if order is not None and not by_row:
         files = name_by_order(files, order)
-    if participants is None:
-        for file, subject in zip(files, name_subjects(files, report), strict=True):
-            file.subject = subject
+    if table is None:
+        name_subjects(files, report)
     else:
-        header, rows = read_rows(participants, labels + covariates, id_column)
-        add_sessions(header, rows, _sessions_tables(table, report), labels + covariates)
-        with naming(table or "The participants table"):
-            columns = {name: find_column(header, name) for name in labels + covariates}
-        files = _match(files, rows, by_row, cohort)
-        files = _label(files, columns, labels, cohort, report)
-    files = once_each(files, report)
-
-    companions = Companions(list_files([fmriprep], report) if fmriprep else ())
-    files, contents, are_matrices = _read(files, matrices, transpose, verbose, report)
+        matching = Matching(table, labels + covariates, id_column, report)
+        files = matching.label(matching.match(files, by_row), labels)
+    files, contents, are_matrices = _read(once_each(files, report), matrices, transpose, verbose, report)
     if not are_matrices:
-        for file in files:
-            contents[file.name] = with_time(contents[file.name], file, companions, max_fd)
-            if max_fd is None and companions.lost_frames(file.path, file.stem):
-                report.tell("Frames were deleted at places that only the confounds tell; pass max_fd", file.path.name)
+        companions = Companions(list_files([fmriprep], report) if fmriprep else ())
+        contents = {file.name: with_time(contents[file.name], file, companions, report, max_fd) for file in files}
     elif max_fd is not None or len(atlases) > 1:
         raise ValueError("max_fd and several atlases need time series, and these files hold matrices.")
     for same in group(files, lambda file: str(file.atlas).casefold() if atlases else None).values():
-        own = {file.name: contents[file.name] for file in same}
-        align_regions(own, are_matrices, transpose, report)
+        own = align_regions({file.name: contents[file.name] for file in same}, are_matrices, transpose, report)
         if check_orientation and not are_matrices:
             check_frames_are_rows(own, transpose)
         contents |= own
 
-    scans: Any = [_as_scan(file, contents, covariates, check_orientation) for file in files]
+    scans: Any = [_as_scan(file, contents[file.name], covariates, check_orientation) for file in files]
     if are_matrices:
-        scans = as_graphs(scans, fisher_z=any("fisher" in file.pipeline.casefold() for file in files) or None)
+        scans = as_graphs(scans, fisher_z=any("fisher" in file.stem.casefold() for file in files) or None)
     elif atlases and not isinstance(atlas, str):
         files, scans = _by_atlas(files, scans, atlases, report)
-    cohort.update(
+    cohort = Bunch(
         scans=scans,
         paths=[file.path for file in files],
-        labels=_as_labels(files, label) if labels else None,
+        labels=_as_labels(files, label, report) if label is not None and labels else None,
         groups=np.array([file.subject for file in files]),
         entities=[file.named for file in files],
+        table=matching.table(files) if matching else None,
+        skipped=report.skipped,
+        **(matching.left_out if matching else {"unmatched_files": [], "unmatched_participants": [], "unlabelled": []}),
     )
-    if participants is not None:
-        cohort.table = _as_table(header, [file.rows[0] for file in files])
-    _warn(cohort, report, participants is not None)
+    report.warn()
     return cohort
-
-
-def _sessions_tables(table: Path | None, report: Report) -> list[Path]:
-    beside = [*table.parent.glob("sub-*/sub-*_sessions.tsv"), *table.parent.glob("sessions.tsv")] if table else []
-    among = [path for path in report.skipped if path.name.startswith("sub-") and path.name.endswith("_sessions.tsv")]
-    return [path for path in {path.name: path for path in among + beside}.values() if path != table]
-
-
-def _match(files: list[File], rows: list[Row], by_row: bool, cohort: Bunch) -> list[File]:
-    """Return the files that have rows, in the table's order, and record in `cohort` what is left out."""
-    if by_row:
-        check_positions(files, len(rows), "the table has")
-        applying = [[rows[file.position or 0]] for file in files]
-    else:
-        applying = rows_of_files(files, match_ids(files, [row.id for row in rows]), rows)
-    if not any(applying):
-        raise ValueError(
-            f"No file matches an id of the participants table. Files: {some(file.path.name for file in files)}. "
-            f"Ids: {some(row.id for row in rows)}. Put the ids in the file names, or pass id_column."
-        )
-    places = {subject: place for place, subject in enumerate(dict.fromkeys(row.id for row in rows))}
-    for file, own in zip(files, applying, strict=True):
-        if own:
-            file.rest += f"_{file.subject}" * (file.position is not None)
-            file.subject, file.rows = own[0].id, own
-    matched = sorted((file for file in files if file.rows), key=lambda file: places[file.subject])
-    cohort.unmatched_files = list(dict.fromkeys(file.path for file in files if not file.rows))
-    cohort.unmatched_participants = sorted(places.keys() - {file.subject for file in matched}, key=places.__getitem__)
-    return matched
-
-
-def _label(files: list[File], columns: dict[str, str], labels: list[str], cohort: Bunch, report: Report) -> list[File]:
-    """Give the files their values, and return those that have a label. Other rows and columns are not looked at."""
-    rows = list(dict.fromkeys(row for file in files for row in file.rows))
-    for row in (row for row in rows if row.fault):
-        raise ValueError(f"{row.where} {row.fault}")
-    typed = {name: dict(zip(rows, read_column(column, rows, report), strict=True)) for name, column in columns.items()}
-    for file in files:
-        file.values, *others = ({name: values[row] for name, values in typed.items()} for row in file.rows)
-        # Dictionaries compare by identity first, so the shared np.nan equals itself.
-        for row, values in zip(file.rows[1:], others, strict=True):
-            if values != file.values:
-                raise ValueError(
-                    f"{row.where} gives {row.id!r} {values}, but an earlier line gives {file.values}, and "
-                    f"{file.path.name} fits both. Keep one row a subject, or add a column session_id and name the "
-                    "files as in ses-1."
-                )
-    has_label = [not labels or not all(pd.isna(file.values[name]) for name in labels) for file in files]
-    cohort.unlabelled = list(dict.fromkeys(file.subject for file, has in zip(files, has_label, strict=True) if not has))
-    if not any(has_label):
-        raise ValueError(
-            f"Column {labels[0]!r} is missing for all subjects that have a scan: {some(cohort.unlabelled)}."
-        )
-    return [file for file, has in zip(files, has_label, strict=True) if has]
 
 
 def _read(
@@ -248,8 +177,8 @@ def _read(
     return kinds[are_matrices], contents, are_matrices
 
 
-def _as_scan(file: File, contents: Contents, covariates: list[str], is_checked: bool) -> Scan:
-    values, names, positions, tr, _ = contents[file.name]
+def _as_scan(file: File, content: Content, covariates: list[str], is_checked: bool) -> Scan:
+    values, names, positions, tr, _ = content
     if not (is_checked or names):
         names = list(map(str, range(values.shape[1])))  # Estimators take named regions as the right way round.
     own = {name: file.values[name] for name in covariates}
@@ -275,38 +204,13 @@ def _by_atlas(
     return firsts, mappings
 
 
-def _as_labels(files: list[File], label: Any) -> np.ndarray:
-    if isinstance(label, str):
-        return np.array([file.values[label] for file in files])
-    for name in (name for name in label if any(isinstance(file.values[name], str) for file in files)):
-        raise ValueError(f"Column {name!r} holds text, and a list of labels needs numbers. For classes, pass one name.")
-    return np.array([[file.values[name] for name in label] for file in files], float)
-
-
-def _as_table(header: list[str], rows: list[Row]) -> pd.DataFrame:
-    """A column that cannot be read as numbers stays text."""
-    table = {}
-    for column in filter(None, dict.fromkeys(header)):
-        table[column] = [row.cells.get(column) for row in rows]
-        with suppress(ValueError):
-            table[column] = read_column(column, rows, Report())
-    return pd.DataFrame(table)
-
-
-def _warn(cohort: Bunch, report: Report, has_table: bool) -> None:
-    told = Report()
-    told.tell("Files left out, with no row in the participants table", *(path.name for path in cohort.unmatched_files))
-    told.tell("Participants with no scan", *cohort.unmatched_participants)
-    told.tell("Participants left out, with a missing label", *cohort.unlabelled)
-    if not has_table:
-        subjects = {
-            path.name.partition("_")[0] for path in cohort.skipped if path.name.startswith("sub-") and "_" in path.name
-        }
-        if all(name.startswith("sub-") for name in cohort.groups):
-            told.tell("Subjects whose files were all skipped", *sorted(subjects.difference(cohort.groups)))
-    if cohort.labels is not None and cohort.labels.dtype.kind == "U":
-        counts = Counter(label for _, label in dict.fromkeys(zip(cohort.groups, cohort.labels, strict=True)))
-        lone = [label for label, count in counts.items() if count == 1 and max(counts.values()) > 3]
-        told.tell("Labels that only one subject has, which may be mistyped", *lone)
-    if notes := told.notes | report.notes:
-        warnings.warn(" ".join(f"{note}: {some(items)}." for note, items in notes.items()), CohortWarning, stacklevel=3)
+def _as_labels(files: list[File], label: str | Sequence[str], report: Report) -> np.ndarray:
+    if not isinstance(label, str):
+        for name in (name for name in label if any(isinstance(file.values[name], str) for file in files)):
+            raise ValueError(f"Column {name!r} holds text, and several labels must be numbers. For classes, give one.")
+        return np.array([[file.values[name] for name in label] for file in files], float)
+    counts = Counter(value for _, value in dict.fromkeys((file.subject, file.values[label]) for file in files))
+    if max(counts.values()) > 3:
+        lone = (value for value, count in counts.items() if count == 1 and isinstance(value, str))
+        report.tell("Labels that only one subject has, which may be mistyped", *lone)
+    return np.array([file.values[label] for file in files])

@@ -8,7 +8,7 @@ import numpy as np
 
 from skconn.data.matrices import is_matrix
 from skconn.io.files import Content, name_key
-from skconn.io.runs import spread_frames
+from skconn.io.runs import space_frames
 
 Header = tuple[str, ...] | None
 
@@ -28,25 +28,17 @@ _COVARIATE = re.compile(
 _STATISTICS = "Mean NZMean Med NZMed Mode NZMod Sum NZSum Sigma NZSigma Min NZMin Max NZMax NZcount Volume".split()  # noqa: SIM905
 
 
-def is_region(name: str) -> bool:
-    """Tell whether a column may hold a signal, by its name."""
-    return not any(kind.fullmatch(name_key(name)) for kind in (_TIME, _RUN, _COVARIATE))
-
-
 def to_content(values: np.ndarray, header: Header, labels: dict[int, list[str]], transpose: bool) -> Content:
     """Return a table's regions, with a censored frame wherever its index or its sessions show a gap."""
-    if values.shape[1] == len(values) + 1 and _is_matrix_with_labels(values, header, labels):
-        return Content(values[:, 1:], header and header[1:])
+    if header and values.shape[1] > len(values) and (matrix := _labelled_matrix(values, header, labels)):
+        return matrix
     if transpose:
         values, header, labels = _transposed(values, header, labels)
     regions, times, runs = _roles(header) if header else (range(values.shape[1]), [], [])
+    for column in (column for column in labels if column in regions):
+        _check_labels_name_frames(labels[column])
     regions = [column for column in regions if column not in labels] if labels else regions
-    for column in set(labels).difference(times, runs):
-        if not header or is_region(header[column]):
-            _check_labels_name_frames(labels[column])
-    while len(regions) > 1 and _frame_steps(values[:, regions[0]]) is not None:
-        if _frame_steps(values[:, regions[-1]]) is not None:
-            break
+    while len(regions) > 1 and _counts_frames(values[:, regions[0]]) and not _counts_frames(values[:, regions[-1]]):
         times, regions = [*times, regions[0]], regions[1:]
     if header and "" in header:
         for column in (k for k in regions if not header[k] and not np.isnan(values[:, k]).all()):
@@ -55,40 +47,43 @@ def to_content(values: np.ndarray, header: Header, labels: dict[int, list[str]],
     if len(regions) == values.shape[1]:
         return Content(values, header)
 
-    signals, tr = values.take(regions, axis=1), None
-    steps = np.ones(len(values) - 1, int)
-    for column in times:
-        if (found := _frame_steps(values[:, column])) is not None:
-            steps = np.maximum(steps, found)
-            if header and _SECONDS.fullmatch(name_key(header[column])):
-                tr = round(float(np.diff(values[:, column])[found == 1].mean()), 6)
+    steps, tr = np.ones(len(values) - 1, int), None
+    for column in (column for column in times if _counts_frames(values[:, column])):
+        moves = np.diff(values[:, column])
+        unit = _usual_step(moves)
+        # An index jumps where frames were dropped, and starts again where runs were joined.
+        steps = np.maximum(steps, np.where(moves > 0, (moves / unit).round().clip(max=1e9), 2).astype(int))
+        tr = round(unit, 6) if header and _SECONDS.fullmatch(name_key(header[column])) else tr
     for column in runs:
         marks = np.array(labels[column]) if column in labels else np.nan_to_num(values[:, column])
         steps = np.maximum(steps, 1 + (marks[1:] != marks[:-1]))
-    signals = spread_frames(signals, np.concatenate([[0], steps.cumsum()]))
+    signals = space_frames(values.take(regions, axis=1), steps)
     return Content(signals, header and [header[column] for column in regions], tr=tr)
 
 
 @lru_cache(maxsize=8)
 def _roles(header: tuple[str, ...]) -> tuple[Sequence[int], list[int], list[int]]:
     """Return the columns that may be regions, those named as time, and those named as runs."""
-    regions = [column for column, name in enumerate(header) if is_region(name)]
+    keys = list(map(name_key, header))
+    times, runs, others = (
+        [k for k, key in enumerate(keys) if kind.fullmatch(key)] for kind in (_TIME, _RUN, _COVARIATE)
+    )
+    regions = sorted(set(range(len(header))).difference(times, runs, others))
     statistics = {header[column].partition("_")[0] for column in regions}
     if len(statistics) > 1 and statistics <= set(_STATISTICS):
         chosen = min(statistics, key=_STATISTICS.index)
         regions = [column for column in regions if header[column].startswith(f"{chosen}_")]
-    times, runs = ([k for k, name in enumerate(header) if kind.fullmatch(name_key(name))] for kind in (_TIME, _RUN))
     return regions, times, runs
 
 
-def _is_matrix_with_labels(values: np.ndarray, header: Header, labels: dict[int, list[str]]) -> bool:
+def _labelled_matrix(values: np.ndarray, header: tuple[str, ...], labels: dict[int, list[str]]) -> Content | None:
     """A matrix's rows are named as its columns are."""
-    if not header:
-        return False
-    if 0 in labels:
-        return tuple(labels[0]) == header[1:] or [name.lstrip("'") for name in labels[0]] == list(header[1:])
-    is_listed = all(name.isdigit() for name in header[1:]) and np.array_equal(values[:, 0], np.array(header[1:], int))
-    return is_listed and is_matrix(values[:, 1:])
+    for names in labels.values():
+        if len(set(names)) == len(names) and set(names) <= set(header):
+            return Content(values[:, list(map(header.index, names))], names)
+    if is_matrix(values[:, 1:]) and header[1:] == tuple(f"{number:.0f}" for number in values[:, 0]):
+        return Content(values[:, 1:], header[1:])
+    return None
 
 
 def _transposed(
@@ -101,8 +96,8 @@ def _transposed(
         names, frames = names or tuple(f"{number:.0f}" for number in first), frames[1:]
     values = values[:, frames].T.copy()
     if header and all(header[column].isdigit() for column in frames):
-        numbers = np.array([header[column] for column in frames], int)
-        values = spread_frames(values, numbers - numbers[0]) if (np.diff(numbers) > 0).all() else values
+        steps = np.diff(np.array([header[column] for column in frames], int))
+        values = space_frames(values, steps) if (steps > 0).all() else values
     return values, names, {}
 
 
@@ -115,21 +110,20 @@ def _check_labels_name_frames(labels: list[str]) -> None:
         )
 
 
-def _frame_steps(column: np.ndarray) -> np.ndarray | None:
-    """Return by how many frames an index or a time moves from row to row, or None for a signal.
-
-    It jumps where frames were dropped, and starts again where runs were joined, which counts as a jump of two.
-    """
-    steps = column[1:] - column[:-1]
-    rising = steps[steps > 0]
-    if len(steps) < 2 or len(rising) < 0.9 * len(steps):
-        return None
+def _counts_frames(column: np.ndarray) -> bool:
+    """Tell an index, or a column of times, from a signal: it nearly always rises, by multiples of one step."""
+    moves = column[1:] - column[:-1]
+    rises = moves[moves > 0]
+    if len(moves) < 2 or len(rises) < 0.9 * len(moves):
+        return False
     if len(column) < MIN_RISING:
-        return steps.astype(int) if column[0] in (0, 1) and (steps == 1).all() else None
-    unit = np.mean(rising[rising < 1.5 * rising.min()])
-    is_even = np.abs(rising / unit - (rising / unit).round()).max() < 0.2 and 4 * np.sum(rising < 1.5 * unit) > len(
-        steps
-    )
-    if not (is_even or ((column % 1 == 0).all() and len(rising) == len(steps))):
-        return None
-    return np.where(steps > 0, (steps / unit).round(), 2).clip(1, 10**9).astype(int)
+        return column[0] in (0, 1) and bool((moves == 1).all())
+    steps = rises / _usual_step(moves)
+    is_even = np.abs(steps - steps.round()).max() < 0.2 and np.mean(steps < 1.5) > 0.25
+    return bool(is_even or (len(rises) == len(moves) and (column % 1 == 0).all()))
+
+
+def _usual_step(moves: np.ndarray) -> float:
+    """Average the smallest steps, since times are rounded."""
+    rises = moves[moves > 0]
+    return float(rises[rises < 1.5 * rises.min()].mean())

@@ -6,13 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from skconn.io.files import Content, Report, some
+from skconn.io.files import Content
+from skconn.io.notes import Report, some
 from skconn.numerics.signals import looks_transposed
 
 Contents = dict[str, Content]  # by the file's name
 
 
-def align_regions(contents: Contents, are_matrices: bool, transposed: bool, report: Report) -> None:
+def align_regions(contents: Contents, are_matrices: bool, transposed: bool, report: Report) -> Contents:
     """Give a file the regions that it lacks as dead ones, or refuse files whose regions cannot be lined up."""
     kinds = {tuple(content.names): name for name, content in reversed(contents.items()) if content.names}
     if len(kinds) > 1 and (names := _all_names(kinds)):
@@ -28,6 +29,7 @@ def align_regions(contents: Contents, are_matrices: bool, transposed: bool, repo
         if not content.names and content.values.shape[1] < width <= content.values.shape[1] + content.n_empty:
             contents[name] = _widen(content, list(range(content.values.shape[1])), width, are_matrices)
     _check_widths(contents, transposed)
+    return contents
 
 
 def check_frames_are_rows(contents: Contents, transposed: bool) -> None:

@@ -136,7 +136,7 @@ def _numbers(values: np.ndarray) -> bytes:
 
 
 def _matrix_rows(matrix: np.ndarray, names: list[bytes]) -> bytes:
-    rows = _numbers(matrix)[2:-2].replace(b",", b"\t").split(b"]\t[")
+    rows = (_numbers(row)[1:-1].replace(b",", b"\t") for row in matrix)
     return b"\n".join([b"\t".join([b"source", *names]), *map(b"\t".join, zip(names, rows, strict=True)), b""])
 
 

@@ -6,7 +6,6 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -16,12 +15,13 @@ from charset_normalizer import from_bytes
 
 MAX_FILE_BYTES = 100_000_000
 MISSING = frozenset({"", "n/a", "na", "nan", "-nan", "#n/a", "<na>", "null"})
+NOT_TEXT = "it is not text. Save the file as UTF-8 (Excel: 'CSV UTF-8')."
 
-_NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+\.?|\d*[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)\s*", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*[+-]?(?:(?:\d+\.?|\d*[.,]\d+)(?:e[+-]?\d+)?|inf|infinity)\s*", re.IGNORECASE | re.ASCII)
 _QUOTED = re.compile(r'"[^"]*"')
 _SPACED_DECIMAL_COMMAS = re.compile(r"\d,\d\S* +-?\d+,\d")
 # What spreadsheets write: UTF-8, "Unicode text", and the plain CSV of Windows in the West.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 class Content(NamedTuple):
@@ -32,23 +32,6 @@ class Content(NamedTuple):
     positions: np.ndarray | None = None
     tr: float | None = None
     n_empty: int = 0  # columns after the last value, which are padding unless other files fill them
-
-
-@dataclass
-class Report:
-    """What loading a cohort left out, and what it tells aloud."""
-
-    skipped: dict[Path, str] = field(default_factory=dict)
-    notes: dict[str, list[str]] = field(default_factory=dict)
-
-    def tell(self, note: str, *items: object) -> None:
-        if items:
-            self.notes.setdefault(note, []).extend(map(str, items))
-
-    def skip(self, path: Path, reason: str, aloud: bool = False) -> None:
-        self.skipped[path] = reason
-        if aloud:
-            self.tell("Skipped", f"{path} ({reason})")
 
 
 class NoSignalsError(ValueError):
@@ -93,17 +76,14 @@ def check_size(n_bytes: float, n_scans: int = 1) -> None:
 def read_lines(path: Path) -> list[str]:
     """Return the lines of a text file, which may be gzipped. The last is empty if the file ends with a line end."""
     check_size(path.stat().st_size)
-    if path.name.lower().endswith(".gz"):
-        with gzip.open(path) as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        check_size(len(content))
-    else:
-        content = path.read_bytes()
-    decoded = from_bytes(content, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False).best()
+    with gzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb", buffering=0) as file:
+        content = file.read(MAX_FILE_BYTES + 1 if isinstance(file, gzip.GzipFile) else -1)
+    check_size(len(content))
+    decoded = from_bytes(content, steps=1, threshold=np.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if decoded is None:
-        raise NoSignalsError("it is not text. Save the file as UTF-8 (Excel: 'CSV UTF-8').")
+        raise NoSignalsError(NOT_TEXT)
     text = str(decoded).replace("\N{MINUS SIGN}", "-")
-    return (re.sub("\r\n?", "\n", text) if "\r" in text else text).split("\n")
+    return text.splitlines() + [""] * text.endswith(("\r", "\n")) if "\r" in text else text.split("\n")
 
 
 def find_separator(lines: Iterable[str]) -> str:
@@ -145,9 +125,3 @@ def is_text(cell: str) -> bool:
 def name_key(name: str) -> str:
     """Return a column's name without letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
-
-
-def some(items: Iterable[object]) -> str:
-    """List the first few items for a message."""
-    names = list(map(str, items))
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

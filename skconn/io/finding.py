@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from skconn.io.binary import read_arrays
-from skconn.io.files import NoSignalsError, Report, naming, some
+from skconn.io.files import NoSignalsError, naming
 from skconn.io.layouts import PLAIN, SUFFIXES, File, describe, split_suffix, why_no_signals
+from skconn.io.notes import Report, some
 
 Source = str | Path | Iterable[str | Path]
 

@@ -9,9 +9,10 @@ from itertools import combinations
 from pathlib import Path
 
 from skconn.io.choosing import group
-from skconn.io.files import Report, naming, read_lines
+from skconn.io.files import naming, read_lines
 from skconn.io.finding import below_common_folder
 from skconn.io.layouts import File, describe
+from skconn.io.notes import Report
 
 _PREFIXES = {"sub", "subj", "subject", "participant"}
 
@@ -94,8 +95,8 @@ def match_ids(files: list[File], ids: Sequence[str]) -> list[str | None]:
     return matches
 
 
-def name_subjects(files: list[File], report: Report) -> list[str]:
-    """Return each file's subject, without a table. Two spellings are one person's, unless they share a run."""
+def name_subjects(files: list[File], report: Report) -> None:
+    """Settle each file's subject without a table. Two spellings are one person's, unless they share a run."""
     names: dict[str, str] = {}
     for same in group(files, lambda file: id_key(file.subject)).values():
         runs = group(same, lambda file: tuple(file.entities.items())).values()
@@ -105,7 +106,11 @@ def name_subjects(files: list[File], report: Report) -> list[str]:
     if len({file.path.parent for file in files}) < len(by_name):
         repeated = [name for name, same in by_name.items() if len({names[file.subject] for file in same}) > 1]
         report.tell("Files of one name in several folders, read as different people", *repeated)
-    return [names[file.subject] for file in files]
+    for file in files:
+        file.subject = names[file.subject]
+    if all(file.is_bids for file in files):
+        labels = {found[0] for path in report.skipped if (found := re.match(r"sub-[^_.]+", path.name))}
+        report.tell("Subjects whose files were all skipped", *sorted(labels - names.keys()))
 
 
 def _ids_in_words(file: File, spellings: dict) -> dict[str, str]:

@@ -86,9 +86,10 @@ _NOT_FUNCTIONAL = re.compile(r"anat|dwi|dti|fmap|sourcedata|.*_INDIV", re.IGNORE
 _KEYS = {"sub", "atlas", "seg", "den", *RECORDING, *PIPELINE}
 _KIND = _words("timeseries|bold|boldmap|relmat|conmat")
 _SUBJECT = _words(r"sub(?:j|ject)?_?\d+(?!_\d\d)")
-# What people write where BIDS has entities.
+# What people write where BIDS has entities. Underscores only keep the groups' names apart.
 _WORDS = _words(
-    r"(?:session|ses|visit|timepoint|wave|day)[_-]?(?P<ses>\d\d?)|(?P<phase>pre|post|tp\d|baseline|follow_?up|retest)"
+    r"(?:session|ses|visit|timepoint|wave|day)[_-]?(?P<ses>\d\d?)|(?P<ses__>pre|post|tp\d|baseline|follow_?up|retest)"
+    r"|(?<=\d[-_.])(?:[tv](?P<ses_>\d)|(?:scan|r)(?P<run_>\d))"  # after an id, and not as one
     r"|run_?(?P<run>\d\d?)|(?P<task>rest_?\d|condition\d+)|(?P<dir>LR|RL)"
     r"|(?:rois_)?(?P<atlas>aal\d*|ho|msdl|cc[24]00|yeo1?7|(?:craddock|dosenbach|difumo|power|shen)\d{2,4}"
     r"|(?:brainnetome|glasser|gordon|schaefer)\d{0,4})"
@@ -209,7 +210,7 @@ def _other_words(name: str, found: dict[str, str], pipeline: list[str], atlases:
     text = "_".join([*(f"{key}-{label}" for key, label in entities.items() if key not in _KEYS), *others])
 
     def take(match: re.Match[str]) -> str:
-        key, word = (match.lastgroup or "atlas").replace("phase", "ses"), match[match.lastindex or 0]
+        key, word = (match.lastgroup or "atlas").rstrip("_"), match[match.lastindex or 0]
         if key == "pipeline":
             pipeline.append(word)
         return "" if key == "pipeline" or found.setdefault(key, word) == word else match[0]

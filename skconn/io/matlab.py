@@ -12,7 +12,7 @@ import numpy as np
 from skconn._utils.extras import needs_extra
 from skconn.io import files
 from skconn.io.files import Content, NoSignalsError, check_size, expecting
-from skconn.io.runs import spread_frames
+from skconn.io.runs import space_frames
 
 _CONN_VARIABLES = {"data", "Z", "names", "xyz", "source", "conditionweights", "data_sessions"}
 _CONN_NUISANCE = re.compile(
@@ -135,5 +135,5 @@ def _conn_content(variables: dict[str, np.ndarray]) -> Content:
         # The fourth holds each frame's number in its session, or zero outside the condition.
         if len(weights) > 3 and (np.diff(weights[3]) == 1).any():
             breaks = breaks + ((np.diff(weights[3]) != 1) & (weights[3][1:] * weights[3][:-1] > 0))
-    signals = spread_frames(signals, np.concatenate([[0], np.cumsum(1 + (breaks > 0))]))
+    signals = space_frames(signals, 1 + (breaks > 0))
     return Content(signals, [names[k] for k in regions], centres[regions] if located[regions].all() else None)

@@ -6,17 +6,17 @@ import numpy as np
 
 from skconn.data.matrices import is_matrix
 from skconn.data.scans import Scan
-from skconn.io.bids import Companions
+from skconn.io.bids import CONFOUNDS, OUTLIERS, Companions
 from skconn.io.binary import read_arrays, read_cifti
 from skconn.io.columns import to_content
-from skconn.io.files import Content, NoSignalsError, naming
+from skconn.io.files import Content, NoSignalsError, name_key, naming
 from skconn.io.layouts import SUFFIXES, File, describe
 from skconn.io.matlab import read_mat
+from skconn.io.notes import Report
 from skconn.io.runs import censor, censor_zeros
 from skconn.io.text import read_table
 
 _OTHER_FORMATS = {".nii", ".gii", ".pkl", ".pickle", ".joblib", ".h5", ".xls", ".xlsx", ".json"}
-_CONFOUNDS = ("desc-confounds_timeseries.tsv", "desc-confounds_regressors.tsv", "_motion.tsv")
 
 
 def read_scan(
@@ -55,14 +55,15 @@ def read_scan(
     >>> scan.shape, scan.region_names
     ((3, 2), ('left', 'right'))
     """
-    file, companions = describe(Path(path), Path(path).name), Companions()
+    file, report = describe(Path(path), Path(path).name), Report()
     content = read_content(file, transpose)
     if is_matrix(content.values):
         raise ValueError(
             f"{path}: it holds a symmetric matrix or another of connectivity, and no time series. "
             "Read matrices with load_cohort."
         )
-    content = with_time(content, file, companions, max_fd, confounds)
+    content = with_time(content, file, Companions(), report, max_fd, confounds)
+    report.warn()
     return Scan(content.values, content.names, content.positions, content.tr, atlas=file.atlas, name=file.name)
 
 
@@ -94,33 +95,40 @@ def read_content(file: File, transpose: bool) -> Content:
 
 
 def with_time(
-    content: Content, file: File, companions: Companions, max_fd: float | None, confounds: str | Path | None = None
+    content: Content,
+    file: File,
+    companions: Companions,
+    report: Report,
+    max_fd: float | None,
+    confounds: str | Path | None = None,
 ) -> Content:
     """Add the TR, and censor the frames that are zero, that an outlier file lists or that moved too much."""
     signals = censor_zeros(content.values)
-    if outliers := companions.find(file.path, file.stem, ("_outliers.tsv",)):
+    if outliers := companions.find(file.path, file.stem, OUTLIERS):
         with naming(outliers):
-            signals = censor(signals, read_table(outliers).values.max(axis=1) > 0, file.name)
+            signals = censor(signals, np.nansum(read_table(outliers).values, axis=1) > 0, file.name)
     if max_fd is not None:
         if not max_fd > 0:
             raise ValueError(f"max_fd must be a positive number of millimetres; got {max_fd}.")
-        if not (confounds := confounds or companions.find(file.path, file.stem, _CONFOUNDS)):
+        if not (confounds := confounds or companions.find(file.path, file.stem, CONFOUNDS)):
             raise FileNotFoundError(f"Found no confounds file for {file.name}, which max_fd needs. Say where it is.")
         with naming(confounds):
             signals = _censor_motion(signals, Path(confounds), max_fd, file.name)
     elif confounds:
         raise ValueError("The confounds serve to censor by motion. Pass max_fd too.")
-    return content._replace(values=signals, tr=content.tr or companions.tr(file.path, file.stem))
+    fields = companions.sidecar(file.path, file.stem)
+    if max_fd is None and fields.get("NumberOfVolumesDiscardedByMotionScrubbing"):
+        report.tell("Frames were deleted at places that only the confounds tell, so pass max_fd", file.path.name)
+    return content._replace(values=signals, tr=content.tr or fields.get("RepetitionTime"))
 
 
 def _censor_motion(signals: np.ndarray, confounds: Path, max_fd: float, name: str) -> np.ndarray:
     values, header, *_ = read_table(confounds)
-    columns = dict(zip(header or (), values.T, strict=False))
-    moved = columns.get("framewise_displacement", columns.get("FramewiseDisplacement"))
-    if moved is None:
+    columns = dict(zip(map(name_key, header or ()), values.T, strict=False))
+    if (moved := columns.get("framewisedisplacement")) is None:
         raise ValueError("it has no column framewise_displacement.")
     # Pipelines often drop the first frames, before the signal is steady.
-    n_unsteady = sum(column.startswith("non_steady_state_outlier") for column in columns)
-    if len(signals) < len(moved):
-        moved = moved[n_unsteady:] if len(signals) != np.sum(~(moved > max_fd)) else moved
+    n_unsteady = sum(column.startswith("nonsteadystateoutlier") for column in columns)
+    if len(signals) not in (len(moved), np.sum(~(moved > max_fd))):
+        moved = moved[n_unsteady:]
     return censor(signals, moved > max_fd, name)

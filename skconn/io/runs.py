@@ -47,7 +47,7 @@ def restore_censored_frames(scan: Scan | ArrayLike, sample_mask: ArrayLike | Non
     needed = len(mask) if mask.dtype == bool else int(kept[-1]) + 1
     if n_frames is not None and n_frames < needed:
         raise ValueError(f"n_frames is {n_frames}, but sample_mask covers {needed} frames.")
-    return replace(scan, signals=spread_frames(scan.signals, kept, n_frames or needed))
+    return replace(scan, signals=_spread(scan.signals, kept, n_frames or needed))
 
 
 def join_runs(runs: Scans) -> Scan:
@@ -84,12 +84,14 @@ def join_runs(runs: Scans) -> Scan:
     return replace(scans[0], signals=signals)
 
 
-def spread_frames(signals: np.ndarray, frames: np.ndarray, n_frames: int | None = None) -> np.ndarray:
-    """Put each row at its frame, with NaN between."""
-    shape = n_frames or int(frames[-1]) + 1, signals.shape[1]
-    if shape[0] > len(signals):
-        check_size(8 * (shape[0] - len(signals)) * shape[1])
-    spread = np.full(shape, np.nan, signals.dtype)
+def space_frames(signals: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Put each row so many frames after the last, with NaN between."""
+    check_size(8 * (steps.sum() - len(steps)) * signals.shape[1])
+    return _spread(signals, np.concatenate([[0], steps.cumsum()]), steps.sum() + 1)
+
+
+def _spread(signals: np.ndarray, frames: np.ndarray, n_frames: int) -> np.ndarray:
+    spread = np.full((n_frames, signals.shape[1]), np.nan, signals.dtype)
     spread[frames] = signals
     return spread
 
@@ -102,7 +104,7 @@ def censor(signals: np.ndarray, outliers: np.ndarray, name: str) -> np.ndarray:
             f"it describes {len(outliers)} frames and keeps {len(kept)}, but {name} has {len(signals)}. "
             "Cut it to the scan's frames."
         )
-    return spread_frames(signals[kept] if len(signals) == len(outliers) else signals, kept, len(outliers))
+    return _spread(signals[kept] if len(signals) == len(outliers) else signals, kept, len(outliers))
 
 
 def censor_zeros(signals: np.ndarray) -> np.ndarray:

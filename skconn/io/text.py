@@ -6,13 +6,15 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import takewhile
 from pathlib import Path
+from string import ascii_letters
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skconn.io.columns import MIN_RISING, Header, is_region
+from skconn.io.columns import MIN_RISING, Header
 from skconn.io.files import (
     MISSING,
+    NOT_TEXT,
     NoSignalsError,
     filled_width,
     find_separator,
@@ -26,6 +28,7 @@ from skconn.io.files import (
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|```)")
 # A word, a path, AFNI's 0[?], a time or a date; but not a number with a unit.
 _LABEL = re.compile(r"\s*([^\W\d]|['=]|.*[/\[:]|\d+[_-]\w|\d+[a-z]{3})", re.IGNORECASE)
+_LETTERS = "/[:_" + ascii_letters.replace("e", "")
 _AS_NAN = {spell(mark): "nan" for mark in MISSING for spell in (str.lower, str.upper, str.title)}
 _HOW_TO_WRITE = "Write numbers without units or thousands separators, and n/a for a missing one."
 
@@ -44,14 +47,15 @@ class Table(NamedTuple):
 def read_table(path: Path) -> Table:
     """Read a delimited table, without its titles and comments."""
     lines = read_lines(path)
-    rows = {number: line for number, line in enumerate(lines, 1) if line.strip(" ")}
-    comments = {n: rows.pop(n) for n in [n for n, line in rows.items() if _COMMENT.match(line)]}
+    rows = dict(enumerate(lines, 1))
+    suspects = [number for number, line in rows.items() if line < "+" or line[0] == "`"]  # most start with a number
+    comments = {n: rows.pop(n) for n in suspects if _COMMENT.match(rows[n]) or not rows[n].strip(" ")}
     while rows and not next(reversed(rows.values())).strip(' \t,;"'):
         rows.popitem()
     # A long line in the later half is neither a title nor a censored frame.
     longest = max(list(rows.values())[len(rows) // 2 :], key=len, default="")
     if "\0" in longest:
-        raise NoSignalsError("it is not text. Save the file as UTF-8 (Excel: 'CSV UTF-8').")
+        raise NoSignalsError(NOT_TEXT)
     separator = find_separator([longest if '"' in longest else longest[-200:]])
     sample = split_cells(longest, separator)
     above = [(n, rows.pop(n)) for n in list(takewhile(lambda n: not _is_data(rows[n], separator, sample), rows))]
@@ -60,38 +64,42 @@ def read_table(path: Path) -> Table:
 
     first, width = next(iter(rows)), filled_width(sample)
     numbered = [(first, rows.pop(first))] if _is_header_of_numbers(rows[first], separator, sample, bool(above)) else []
-    remarks = [(number, line.lstrip(" #")) for number, line in comments.items() if number < first]
+    remarks = [(number, line.lstrip(" #")) for number, line in comments.items() if number < first and line]
     header = _header(tuple(above), tuple(numbered), tuple(remarks), separator, width)
+    if header and len(header) == width - 1 == filled_width(split_cells(next(iter(rows.values())), separator)) - 1:
+        header = ("", *header)  # R writes no name above its row names.
+    labels = _label_columns(header, [longest, next(iter(rows.values())), rows[max(rows)]], separator)
     try:
-        table = _parse(list(rows.values()), separator.strip() or None, header, sample[:width], len(sample) - width)
+        plain = [row.replace("n/a", "nan") if "/" in row else row for row in rows.values()]
+        table = _parse(plain, separator.strip() or None, width, header, labels, len(sample) - width)
     except ValueError:
-        table = _parse_untidy(rows, separator, header)
-    if len(lines) in rows:
+        table = _parse_untidy(rows, separator, header, labels)
+    if len(lines) in rows and table.values[-1, -1] != 1:  # as a matrix ends
         _check_last_value(rows, separator)
     return table
 
 
-def _parse(rows: list[str], delimiter: str | None, header: Header, sample: list[str], n_empty: int) -> Table:
-    header = _above(header, sample)
-    labels: dict[int, list[str]] = {column: [] for column in _label_columns(header, sample)}
+def _label_columns(header: Header, lines: list[str], separator: str) -> list[int]:
+    """Find the columns of words in a few rows. Without a header, one word all the way down may mean 'missing'."""
+    if not any(mark in lines[0] for mark in _LETTERS):
+        return []
+    columns = enumerate(zip(*(split_cells(line, separator) for line in lines), strict=False))
+    return [k for k, cells in columns if all(map(_is_label, cells)) and (header or len(set(cells)) > 1)]
+
+
+def _is_label(cell: str) -> bool:
+    return _LABEL.match(cell) is not None and is_text(cell)
+
+
+def _parse(
+    rows: list[str], delimiter: str | None, width: int, header: Header, labelled: list[int], n_empty: int
+) -> Table:
+    labels: dict[int, list[str]] = {column: [] for column in labelled}
     converters: Any = {column: partial(_collect, cells) for column, cells in labels.items()}
     values = np.loadtxt(rows, delimiter=delimiter, comments=None, ndmin=2, converters=converters or None)
-    if values.shape != (len(rows), len(sample)) or len(header or sample) != len(sample):
-        raise ValueError(f"the header has {len(header or ())} names, but the rows have {len(sample)} values.")
-    for column in (column for column, cells in labels.items() if not _are_labels(header, column, cells)):
-        raise ValueError(f"column {column + 1} holds {sample[column]!r}. {_HOW_TO_WRITE}")
+    if values.shape != (len(rows), width) or (header and len(header) != width):
+        raise ValueError(f"the header has {len(header or ())} names, but the rows have {width} values.")
     return Table(values, header, labels, n_empty)
-
-
-def _above(header: Header, sample: list[str]) -> Header:
-    """R writes no name above its row names."""
-    return ("", *header) if header and len(header) == len(sample) - 1 else header
-
-
-def _are_labels(header: Header, column: int, cells: list[str]) -> bool:
-    """Under no telling name, one word all the way down may mean 'missing', and a word among numbers is a slip."""
-    is_named = header and not is_region(header[column])
-    return bool(is_named or (len(set(cells)) > 1 and 2 * sum(map(is_text, cells)) > len(cells)))
 
 
 def _collect(cells: list[str], cell: str) -> float:
@@ -99,23 +107,13 @@ def _collect(cells: list[str], cell: str) -> float:
     return np.nan
 
 
-def _label_columns(header: Header, sample: list[str]) -> set[int]:
-    """Labels stand before the numbers, or under a name that says so."""
-    leading = takewhile(lambda k: is_text(sample[k]) and _LABEL.match(sample[k]), range(len(sample) - 1))
-    return {*leading, *(k for k in _other_columns(header or ()) if k < len(sample) and is_text(sample[k]))}
-
-
-@lru_cache(maxsize=8)
-def _other_columns(header: tuple[str, ...]) -> list[int]:
-    return [column for column, name in enumerate(header) if not is_region(name)]
-
-
-def _parse_untidy(lines: dict[int, str], separator: str, header: Header) -> Table:
+def _parse_untidy(lines: dict[int, str], separator: str, header: Header, labels: list[int]) -> Table:
     """Rewrite quotes, missing values, padding and decimal commas as NumPy reads them, or name the faulty line."""
     rows = {number: list(map(str.strip, split_cells(line, separator))) for number, line in lines.items()}
     # A censored frame may be written as its index alone, so such rows have no vote.
     widths = Counter(width for width in map(filled_width, rows.values()) if width > 1)
     if separator == "\t" and len(widths) > 1:
+        # Two tabs enclose a missing value, unless the rows are equally long without such gaps.
         squeezed = {number: list(filter(None, cells)) for number, cells in rows.items() if filled_width(cells) > 1}
         if len(others := Counter(map(len, squeezed.values()))) == 1:
             rows, widths = rows | squeezed, others
@@ -130,28 +128,21 @@ def _parse_untidy(lines: dict[int, str], separator: str, header: Header) -> Tabl
                 f"line {number} has {filled_width(cells)} values, where other lines have {width}. "
                 "The file is truncated or ragged; write it again."
             )
-    start = 0
-    while not header and separator == "\t" and not any(cells[start] for cells in rows.values() if any(cells)):
-        start += 1
-    rows = {number: cells[start:width] for number, cells in rows.items() if len(cells) >= width}
-    sample = max(list(rows.values())[len(rows) // 2 :], key=lambda cells: len("".join(cells)))
+    rows = {number: cells[:width] for number, cells in rows.items() if len(cells) >= width}
+    while separator == "\t" and not (header or labels or any(cells[0] for cells in rows.values())):
+        rows, room, width = {number: cells[1:] for number, cells in rows.items()}, room - 1, width - 1
     tidy = ["\t".join(map(_AS_NAN.get, cells, cells)) for cells in rows.values()]
-    has_commas = any("," in row for row in tidy)
-    header = _above(header, sample)
-    columns = _label_columns(header, sample)
-    labels = {k for k in columns if _are_labels(header, k, [cells[k] for cells in rows.values()])}
-    if has_commas:
+    if any("," in row for row in tidy):
         _check_decimal_commas(rows, labels)
+        tidy = [row.replace(",", ".") for row in tidy]
     try:
-        return _parse(
-            [row.replace(",", ".") for row in tidy] if has_commas else tidy, "\t", header, sample, room - width
-        )
+        return _parse(tidy, "\t", width, header, labels, room - width)
     except ValueError:
         _refuse_first(rows, labels, is_text, "which is not a number")
         raise
 
 
-def _check_decimal_commas(rows: dict[int, list[str]], labels: set[int]) -> None:
+def _check_decimal_commas(rows: dict[int, list[str]], labels: list[int]) -> None:
     text = "\t".join(cell for cells in rows.values() for k, cell in enumerate(cells) if k not in labels)
     if "." in text:
         _refuse_first(rows, labels, lambda cell: "," in cell, "which has a comma while other values have a point")
@@ -159,7 +150,7 @@ def _check_decimal_commas(rows: dict[int, list[str]], labels: set[int]) -> None:
         _refuse_first(rows, labels, lambda cell: "," in cell, "whose comma may mark thousands or decimals")
 
 
-def _refuse_first(rows: dict[int, list[str]], labels: set[int], is_wrong: Callable[[str], bool], reason: str) -> None:
+def _refuse_first(rows: dict[int, list[str]], labels: list[int], is_wrong: Callable[[str], bool], reason: str) -> None:
     for number, cells in rows.items():
         for cell in (cell for column, cell in enumerate(cells) if column not in labels and is_wrong(cell)):
             raise ValueError(f"line {number} has {cell[:40]!r}, {reason}. {_HOW_TO_WRITE}") from None

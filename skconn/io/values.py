@@ -9,7 +9,8 @@ from unicodedata import normalize
 import numpy as np
 
 from skconn.data.covariates import is_site
-from skconn.io.files import MISSING, Report
+from skconn.io.files import MISSING
+from skconn.io.notes import Report
 from skconn.io.participants import Row, tidy
 
 # ABIDE and ADHD-200 mark missing values with these numbers.

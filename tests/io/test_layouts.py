@@ -150,6 +150,11 @@ def test_two_pipelines_stop_the_load_until_one_is_chosen(load, pattern, choices)
     assert numbers(load(pipeline=choices).scans) == [0, 1]
 
 
+def test_numbered_folders_of_one_person_are_sessions(load):
+    names = ["01/T1/bold.txt", "01/T2/bold.txt", "02_scan1.txt", "02_scan2.txt"]
+    assert load(names, TABLE).groups.tolist() == ["01", "01", "02", "02"]
+
+
 def test_atlases_are_chosen_or_combined(load):
     names = ["sub-01_atlas-AAL_timeseries.tsv", "sub-01_seg-ho_timeseries.tsv", "sub-02_atlas-AAL_timeseries.tsv"]
     with pytest.raises(ValueError, match=r"2 atlases: AAL, ho\. Choose with atlas="):
