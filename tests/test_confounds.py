@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skconn import ConfoundRemover, CovariateEncoder, FunctionalConnectivity, Scan
-from skconn.connectivity.confounds import CovariateWarning
+from skconn.data.covariates import CovariateWarning
 
 
 def make_scans(sites, seed=0):

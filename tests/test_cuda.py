@@ -21,8 +21,6 @@ def test_a_model_trained_on_the_gpu_gives_the_same_results_on_the_cpu(estimator)
     X = input_for(estimator, COHORT.scans)
     on_gpu = clone(estimator).set_params(device="cuda").fit(X, COHORT.labels)
     on_cpu = pickle.loads(pickle.dumps(on_gpu)).set_params(device="cpu")
-    if isinstance(on_cpu, TaskAwareDagPipeline):
-        on_cpu.classifier_.set_params(device="cpu")
     assert_allclose(output_of(on_gpu, X), output_of(on_cpu, X), atol=2e-3)
 
 

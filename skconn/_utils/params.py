@@ -17,6 +17,8 @@ FRACTION = [Interval(Real, 0, 1, closed="left")]
 
 _SHARED: dict[str, list] = {
     "class_weight": [dict, StrOptions({"balanced"}), None],
+    "confounds": [str, list, tuple, None],
+    "covariates": [str, list, tuple, None],
     "device": [str],
     "memory": [str, PathLike, HasMethods(["cache"]), None],
     "n_jobs": [Integral, None],

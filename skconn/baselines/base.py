@@ -1,27 +1,56 @@
 """What the baseline networks share: their parameters, mixup, and their two kinds of input."""
 
-from dataclasses import dataclass, replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from skconn._utils.params import POSITIVE_COUNT, Interval, StrOptions
+from skconn._utils.parallel import one_blas_thread
+from skconn._utils.params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, Interval, StrOptions, TakesStacksMixin, shared
 from skconn.data.checks import check_scans
-from skconn.data.graphs import as_stack
-from skconn.data.scans import MIN_FRAMES, Scan
-from skconn.data.targets import Targets
+from skconn.data.graphs import as_stack, records_of
+from skconn.data.leaks import remember_subjects, warn_of_seen_subjects
+from skconn.data.scans import MIN_FRAMES, Record, Scan
+from skconn.data.subjects import subjects_of
+from skconn.data.targets import Targets, check_labels
 from skconn.nn.random import Dropout, Stochastic
-from skconn.nn.runtime import check_device, initialize, make_generator, to_tensor, weights_of
-from skconn.nn.training import Recipe
+from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, restore, to_tensor, weights_of
+from skconn.nn.training import Recipe, train
 from skconn.numerics.signals import standardize
-from skconn.prediction.network import Batches, NetworkClassifier, TensorBatches
 
 MIN_AUTO_EPOCHS = 10
+
+
+class Batches(Protocol):
+    """A cohort as a module's inputs: indexing by scans gives the tensors that `forward` takes, on the device."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, scans: np.ndarray) -> tuple[Tensor, ...]: ...
+
+
+class TensorBatches:
+    """Arrays with a row a scan, moved to the device once."""
+
+    def __init__(self, *arrays: np.ndarray, device: torch.device) -> None:
+        self.tensors = [to_tensor(array, device) for array in arrays]
+
+    def __len__(self) -> int:
+        return len(self.tensors[0])
+
+    def __getitem__(self, scans: np.ndarray) -> tuple[Tensor, ...]:
+        index = torch.as_tensor(scans, device=self.tensors[0].device)
+        return tuple(tensor.index_select(0, index) for tensor in self.tensors)
 
 
 class Network(Stochastic):
@@ -33,11 +62,17 @@ class Network(Stochastic):
 
 # A dataclass writes the constructor that scikit-learn wants, so a model states only its own defaults.
 @dataclass(kw_only=True, eq=False, repr=False)
-class Baseline(NetworkClassifier):
-    """Base of the baseline networks, which train by AdamW with a learning rate that falls along a cosine."""
+class Baseline(TakesStacksMixin, ClassifierMixin, BaseEstimator, ABC):
+    """Base of the baseline networks, which train by AdamW with a learning rate that falls along a cosine.
+
+    Only arrays are kept after `fit`: the module is rebuilt from ``weights_`` where it is needed.
+    """
 
     _parameter_constraints = {
-        **NetworkClassifier._parameter_constraints,
+        **shared("class_weight", "device", "random_state", "verbose"),
+        "batch_size": POSITIVE_COUNT,
+        "learning_rate": POSITIVE,
+        "weight_decay": NON_NEGATIVE,
         "max_epochs": [*POSITIVE_COUNT, StrOptions({"auto"})],
         "mixup": ["boolean"],
     }
@@ -54,6 +89,55 @@ class Baseline(NetworkClassifier):
     random_state: Any = None
     verbose: int = 0
 
+    @abstractmethod
+    def _build(self) -> nn.Module:
+        """Return an untrained module that maps a batch to logits, using parameters and fitted sizes alone."""
+
+    @abstractmethod
+    def _batches(self, X: Any, *, reset: bool) -> Batches:
+        """Check the input, and turn it into the module's."""
+
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Train on labelled scans.
+
+        Parameters
+        ----------
+        X : graphs or scans, as the class describes
+        y : array-like of shape (n_scans,)
+        sample_weight : array-like of shape (n_scans,), optional
+        groups : array-like of shape (n_scans,), optional
+            Subjects, whose scans stay together in inner folds. By default, those that the scans name.
+        """
+        self._validate_params()
+        with one_blas_thread(), one_torch_thread():
+            batches = self._batches(X, reset=True)
+            records = records_of(X) or [Record()] * len(batches)
+            groups = subjects_of(records) if groups is None else groups
+            weights = {"sample_weight": sample_weight, "class_weight": self.class_weight}
+            labels = check_labels(y, len(batches), groups=groups, **weights)
+            self._seen_subjects = remember_subjects(records)
+            self.classes_ = labels.classes
+            self._fit(batches, labels, check_random_state(self.random_state))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class, of shape (n_scans, n_classes)."""
+        check_is_fitted(self, "weights_")
+        with one_blas_thread(), one_torch_thread():
+            batches = self._batches(X, reset=False)
+            warn_of_seen_subjects(records_of(X) or [], getattr(self, "_seen_subjects", {}))
+            module = restore(self._build, self.weights_, check_device(self.device))
+            # One scan at a time needs no padding, and no neighbour's rounding can then change which nodes are pooled.
+            logits = torch.cat([module(*batches[scan]) for scan in np.arange(len(batches))[:, np.newaxis]])
+        return softmax(logits.double().cpu().numpy(), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class of each scan."""
+        most_probable = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
+
     def _pretrain(self, module: Any, batches: Batches, labels: Targets, generator: torch.Generator) -> None:
         """Run a stage of the model's own before it trains on the labels."""
 
@@ -64,24 +148,25 @@ class Baseline(NetworkClassifier):
         generator = make_generator(rng)
         module = initialize(self._build, generator, self.device)
         self._pretrain(module, batches, labels, generator)
-        self.history_ = self._train(module, batches, labels, generator, training)
+        targets = to_tensor(labels.values * labels.weights[:, np.newaxis], self.device)
+
+        def batch_loss(scans: np.ndarray) -> Tensor:
+            return self._loss(module, batches[scans], targets[scans])
+
+        self.history_ = train(module, batch_loss, training, self._recipe(), generator, verbose=self.verbose)
         n_chunks = max(1, len(training) // max(2, self.batch_size))
         _refit_batch_norms(module, batches, np.array_split(rng.permutation(training), n_chunks))
         self.weights_ = weights_of(module)
 
     def _recipe(self) -> Recipe:
-        return replace(super()._recipe(), max_epochs=self.n_epochs_)
+        return Recipe(self.n_epochs_, self.batch_size, self.learning_rate, self.weight_decay, anneal=True)
 
     def _loss(self, module: Any, inputs: tuple[Tensor, ...], targets: Tensor) -> Tensor:
+        """Return a batch's loss. A row of `targets` is a scan's one-hot label times its weight."""
         if self.mixup:
             *blended, targets = mix_up((*inputs, targets), module.generator)
             inputs = tuple(blended)
         return module.loss(inputs, targets)
-
-    def _logits(self, module: nn.Module, batches: Batches, scans: np.ndarray) -> np.ndarray:
-        # One scan at a time needs no padding, and no neighbour's rounding can then change which nodes are pooled.
-        with torch.no_grad():
-            return torch.cat([module(*batches[scan]) for scan in scans[:, np.newaxis]]).double().cpu().numpy()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

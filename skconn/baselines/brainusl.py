@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from skconn._utils.params import COUNT
-from skconn.baselines.base import Network, SignalBaseline
+from skconn.baselines.base import Batches, Network, SignalBaseline
 from skconn.baselines.brainnetcnn import SLOPE, edges_to_nodes
 from skconn.baselines.layers import initialize_he, normalize
 from skconn.data.scans import Scan
@@ -17,7 +17,6 @@ from skconn.data.targets import Targets
 from skconn.nn.random import Dropout
 from skconn.nn.training import train
 from skconn.numerics.covariance import correlation
-from skconn.prediction.network import Batches
 
 TEMPERATURE = 0.4
 POSITIVE_SHARE = 0.25

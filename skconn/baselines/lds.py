@@ -10,14 +10,13 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
 from skconn._utils.params import NON_NEGATIVE, POSITIVE_COUNT
-from skconn.baselines.base import GraphBaseline, Network
+from skconn.baselines.base import Batches, GraphBaseline, Network
 from skconn.baselines.layers import DENSITY, flat_head, normalize, strongest_edges, with_unit_diagonal
 from skconn.data.subjects import inner_folds
 from skconn.data.targets import Targets
 from skconn.nn.random import Dropout
 from skconn.nn.runtime import initialize, to_tensor
 from skconn.nn.training import train
-from skconn.prediction.network import Batches
 
 N_GRAPHS = 16
 UNROLLED_RATE = 0.05

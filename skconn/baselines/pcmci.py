@@ -4,6 +4,7 @@ Variable ``lag * n_regions + region`` is a region's signal `lag` frames ago.
 """
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -11,6 +12,7 @@ from scipy import stats
 from skconn._utils.jit import compiled
 from skconn._utils.params import NON_NEGATIVE, POSITIVE_COUNT, Interval
 from skconn.connectivity.base import ConnectivityTransformer
+from skconn.data.blocks import Layout
 from skconn.data.checks import check_scans
 from skconn.data.scans import Scan, Scans
 from skconn.numerics.covariance import correlation
@@ -87,13 +89,17 @@ class PCMCIConnectivity(ConnectivityTransformer):
     def _fit(self, scans: list[Scan]) -> None:
         """Each scan's graph is its own."""
 
-    def _connect(self, scan: Scan) -> np.ndarray:
+    def _layouts(self) -> dict[str, Layout]:
+        edges = {"edges": Layout.where(~np.eye(self.n_features_in_, dtype=bool))}
+        return edges | {"nodes": Layout.triangle(self.n_features_in_)} if self.output == "graph" else edges
+
+    def _traits(self) -> dict[str, Any]:
+        return {"follows_frames": True}  # a longer scan has more significant links
+
+    def _connect(self, scan: Scan) -> dict[str, np.ndarray]:
         links = self._links(scan.signals)
         matrix = np.take_along_axis(links, np.abs(links).argmax(axis=0)[np.newaxis], axis=0)[0]
-        np.fill_diagonal(matrix, 0)
-        if self.output == "vector":
-            return matrix[~np.eye(len(matrix), dtype=bool)]
-        return matrix if self.output == "matrix" else np.stack([matrix, correlation(scan.signals)])
+        return {"edges": matrix, "nodes": correlation(scan.signals)}
 
     def _links(self, signals: np.ndarray) -> np.ndarray:
         """Return the significant partial correlations, of shape (n_lags + 1, n_regions, n_regions)."""
@@ -106,9 +112,6 @@ class PCMCIConnectivity(ConnectivityTransformer):
         parent_limits = _critical_correlations(self.parent_alpha, freedom[: max_conditions + 1])
         parents = _select_parents(covariance, scores.shape[1], self.n_lags, parent_limits)
         return _test_links(covariance, parents, self.n_lags, _critical_correlations(self.alpha, freedom))
-
-    def _feature_names(self, regions: np.ndarray) -> list[str]:
-        return [f"{source} -> {target}" for i, source in enumerate(regions) for target in np.delete(regions, i)]
 
 
 def _critical_correlations(level: float, freedom: np.ndarray) -> np.ndarray:

@@ -1,12 +1,15 @@
 """The field's standard features: Ledoit-Wolf covariances in the tangent space at their geometric mean."""
 
+from typing import Any
+
 import numpy as np
 
 from skconn._utils.parallel import parallel_map
 from skconn.connectivity.base import ConnectivityTransformer
+from skconn.data.blocks import Layout
 from skconn.data.scans import Scan
-from skconn.numerics.covariance import displacement, inverse_root
-from skconn.numerics.geometric_tangent import geometric_mean, ledoit_wolf_covariance
+from skconn.numerics.covariance import ledoit_wolf_covariance
+from skconn.numerics.tangent import displacement, geometric_whitening
 
 
 class GeometricTangent(ConnectivityTransformer):
@@ -42,14 +45,18 @@ class GeometricTangent(ConnectivityTransformer):
 
     def _fit(self, scans: list[Scan]) -> None:
         covariances = list(parallel_map(ledoit_wolf_covariance, [scan.signals for scan in scans], n_jobs=self.n_jobs))
-        self.whitening_ = inverse_root(geometric_mean(covariances, self.n_jobs))
+        self.whitening_ = geometric_whitening(covariances, self.n_jobs)
 
-    def _connect(self, scan: Scan) -> np.ndarray:
+    def _layouts(self) -> dict[str, Layout]:
+        lower = np.tri(self.n_features_in_, dtype=bool)
+        layout = Layout(lower.shape, np.flatnonzero(lower), symmetric=True)
+        return dict.fromkeys(["edges", "nodes"] if self.output == "graph" else ["edges"], layout)
+
+    def _traits(self) -> dict[str, Any]:
+        return {"follows_frames": True}
+
+    def _connect(self, scan: Scan) -> dict[str, np.ndarray]:
         matrix = displacement(self.whitening_, ledoit_wolf_covariance(scan.signals))
         if self.output == "vector":
-            rows, columns = np.tril_indices_from(matrix)
-            return matrix[rows, columns] / np.where(rows == columns, np.sqrt(2), 1)
-        return matrix if self.output == "matrix" else np.stack([matrix, matrix])
-
-    def _feature_names(self, regions: np.ndarray) -> list[str]:
-        return [f"{regions[i]} -- {regions[j]}" for i, j in zip(*np.tril_indices(len(regions)), strict=True)]
+            matrix[np.diag_indices_from(matrix)] /= np.sqrt(2)
+        return {"edges": matrix, "nodes": matrix}

@@ -15,13 +15,16 @@ from torch import Tensor
 from skconn._utils.parallel import parallel_map
 from skconn._utils.params import COUNT, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, HasMethods, StrOptions, shared
 from skconn.connectivity.affinity_prior import AlignedPrior
-from skconn.connectivity.base import ConnectivityTransformer
+from skconn.connectivity.base import ConnectivityTransformer, Row
+from skconn.data.blocks import Layout
 from skconn.data.scans import Scan, Scans
 from skconn.data.subjects import first_scans, subjects_of
 from skconn.nn.affinity_base import AffinityNetwork, Regions, pretrain
 from skconn.nn.affinity_paper import PaperAffinityNetwork
 from skconn.nn.affinity_pooled import PooledAffinityNetwork
 from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, restore, to_tensor, weights_of
+from skconn.numerics.frames import Frames
+from skconn.numerics.length import fit_length_bias, halving_sample, in_eigenbasis, remove_length_bias
 from skconn.numerics.signals import live_regions, standardize
 from skconn.numerics.whitening import fit_whitener, whiten
 
@@ -82,6 +85,8 @@ class AffinityConnectivity(ConnectivityTransformer):
         this cohort or the pretraining cohort had none.
     component_ : ndarray of shape (n_channels,)
         The channels' weights in the matrix output, signed so that it rises with correlation.
+    length_bias_ : dict, or None for ``"paper"``
+        How affinities change with a scan's sampling variance, which `transform` takes out.
     reconstruction_correlation_ : float
         Mean correlation of measured and rebuilt signals, in up to 12 subjects held out from pretraining.
         NaN for a cohort of one subject.
@@ -91,6 +96,15 @@ class AffinityConnectivity(ConnectivityTransformer):
         The number of regions.
     feature_names_in_ : ndarray of str
         Region names, where the scans have them.
+
+    See Also
+    --------
+    RandomPatches : Scans from 4-D images, with no atlas.
+    skconn.priors.aal_prior : A prior for the AAL atlas.
+
+    References
+    ----------
+    Liu et al. (2024). Affinity learning based brain function representation for disease diagnosis. MICCAI.
 
     Examples
     --------
@@ -173,6 +187,7 @@ class AffinityConnectivity(ConnectivityTransformer):
 
     def _fit(self, scans: list[Scan]) -> None:
         check_device(self.device)
+        self.bridges_gaps_ = getattr(self.pretrained, "bridges_gaps_", True)
         self.positions_ = _mean_positions(scans)
         if self.pretrained is None:
             unseen = self._pretrain(scans)
@@ -183,6 +198,7 @@ class AffinityConnectivity(ConnectivityTransformer):
             unseen = self._reconstruct(_sample(scans)).correlation
         self.reconstruction_correlation_ = float(np.nanmean(unseen)) if unseen.size else np.nan
         self.component_ = self._leading_component(_sample(scans))
+        self.length_bias_ = None if self.whitener_ is None else self._fit_length_bias(scans, self.whitener_)
 
     def _pretrain(self, scans: list[Scan]) -> np.ndarray:
         """Train a new network, and return the reconstruction correlations of the scans held out from it."""
@@ -223,30 +239,64 @@ class AffinityConnectivity(ConnectivityTransformer):
     def _leading_component(self, scans: list[Scan]) -> np.ndarray:
         """Return the channels' first principal axis over all edges, from running moments."""
         network, moments = self._network(), np.zeros((self.n_channels_ + 2,) * 2)
+        edges = Layout.where(self._edge_mask())
         for scan in scans:
             signals = whiten(scan.signals, self.whitener_)[0]
-            correlations = self._edges(signals.T @ signals / len(signals))
-            affinities = self._edges(self._affinities(scan, network))
+            correlations = edges.pack(signals.T @ signals / len(signals))
+            affinities = edges.pack(self._affinities(scan, network))
             columns = np.vstack([affinities, correlations, np.ones_like(correlations)])
             moments += columns @ columns.T
         scatter = moments[:-1, :-1] - np.outer(moments[-1, :-1], moments[-1, :-1]) / moments[-1, -1]
         axis = np.linalg.eigh(scatter[:-1, :-1])[1][:, -1]
         return (axis if axis @ scatter[-1, :-1] >= 0 else -axis).astype(np.float32)
 
-    def _transform(self, scans: list[Scan]) -> np.ndarray:
-        return self._stack(self._map(self._connect, scans, "Graphs"), scans)
+    def _fit_length_bias(self, scans: list[Scan], whitener: np.ndarray) -> dict[str, np.ndarray]:
+        """The context of a region is a regression on all others, which fits a short scan more closely."""
+        network, sample = self._network(), [Frames(scan.signals) for scan in _sample(scans)]
+        values, vectors = np.linalg.eigh(whitener)
+
+        def measure(frames: Frames) -> tuple[np.ndarray, float]:
+            signals = np.where(frames.usable[:, np.newaxis], frames.scores, np.nan)
+            return self._affinities(Scan(signals), network), frames.variance
+
+        return fit_length_bias(
+            measure, halving_sample(sample), lambda slope, _: in_eigenbasis(slope, values, vectors.astype(np.float32))
+        )
+
+    def _layouts(self) -> dict[str, Layout]:
+        symmetric, mask = NETWORKS[self.architecture_].symmetric, self._edge_mask()
+        if self.output == "vector":
+            return {"affinities": Layout.where(np.broadcast_to(mask, (self.n_channels_, *mask.shape)), symmetric)}
+        channels = [f"channel {channel}" for channel in range(self.n_channels_)]
+        return dict.fromkeys(
+            [*channels, "nodes"] if self.output == "graph" else ["edges"], Layout.where(mask, symmetric)
+        )
+
+    def _suffix(self, channel: int) -> str:
+        return f" (channel {channel})"
+
+    def _traits(self) -> dict[str, Any]:
+        return {"follows_frames": self.length_bias_ is None}
+
+    def _rows(self, scans: list[Scan], layouts: dict[str, Layout], reusable: Any) -> Iterator[Row]:
+        edges = Layout.where(self._edge_mask())
+        bias = self.length_bias_ and self.length_bias_ | {"slope": edges.pack(self.length_bias_["slope"])}
+
+        def row(scan: Scan, network: AffinityNetwork) -> Row:
+            frames = Frames(scan.signals)
+            affinities = remove_length_bias(edges.pack(self._affinities(scan, network)), frames.variance, bias)
+            if not frames.live.all():
+                affinities *= edges.pack(np.outer(frames.live, frames.live))
+            matrix = self.component_ @ affinities
+            channels = {f"channel {channel}": values for channel, values in enumerate(affinities)}
+            return channels | {"affinities": affinities.ravel(), "edges": matrix, "nodes": matrix}
+
+        return self._map(row, scans, "Graphs")
 
     def _map(self, function: Callable, scans: list[Scan], description: str) -> Iterator:
         """Yield ``function(scan, network)``. Building a network takes milliseconds, so the scans share one."""
         with_network = partial(function, network=self._network())
         return parallel_map(with_network, scans, n_jobs=self.n_jobs, verbose=self.verbose, description=description)
-
-    def _connect(self, scan: Scan, network: AffinityNetwork) -> np.ndarray:  # type: ignore[override]
-        affinities = self._affinities(scan, network)
-        if self.output == "vector":
-            return self._edges(affinities).ravel()
-        matrix = np.tensordot(self.component_, affinities, 1)
-        return matrix if self.output == "matrix" else np.concatenate([affinities, matrix[np.newaxis]])
 
     def _affinities(self, scan: Scan, network: AffinityNetwork) -> np.ndarray:
         with one_torch_thread():
@@ -277,19 +327,11 @@ class AffinityConnectivity(ConnectivityTransformer):
         positions = None
         if self.positions_ is not None:
             positions = tensor((self.positions_ if scan.positions is None else scan.positions) / 100)
-        return Regions(tensor(signals), tensor(usable), tensor(live_regions(signals)), positions)
+        return Regions(tensor(signals), tensor(usable), tensor(live_regions(signals)), positions, self.bridges_gaps_)
 
     def _edge_mask(self) -> np.ndarray:
         off_diagonal = ~np.eye(self.n_features_in_, dtype=bool)
         return np.triu(off_diagonal) if NETWORKS[self.architecture_].symmetric else off_diagonal
-
-    def _edges(self, matrices: np.ndarray) -> np.ndarray:
-        return matrices.reshape(*matrices.shape[:-2], -1).compress(self._edge_mask().ravel(), axis=-1)
-
-    def _feature_names(self, regions: np.ndarray) -> list[str]:
-        link = "--" if NETWORKS[self.architecture_].symmetric else "->"
-        edges = [f"{regions[i]} {link} {regions[j]}" for i, j in np.argwhere(self._edge_mask())]
-        return [f"{edge} (channel {channel})" for channel in range(self.n_channels_) for edge in edges]
 
 
 def _mean_positions(scans: list[Scan]) -> np.ndarray | None:

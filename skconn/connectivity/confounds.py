@@ -1,33 +1,28 @@
 """Covariates as numbers, and their removal from graphs."""
 
-import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.utils import Tags, gen_batches, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skconn._utils.parallel import one_blas_thread
-from skconn._utils.params import HasMethods
-from skconn.connectivity.base import ConnectivityTransformer
-from skconn.data.covariates import as_categories, as_names, as_numbers, covariate_table, is_categorical
+from skconn._utils.params import HasMethods, TakesStacksMixin
+from skconn.connectivity.base import VectorOutputMixin
+from skconn.data.blocks import Block
+from skconn.data.covariates import Encoding, as_names
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scan, Scans, as_scans
-from skconn.data.subjects import subjects_of
 
 _NAMES = [str, list, tuple, None]
 _SCANS_A_BATCH = 64
 
 
-class CovariateWarning(UserWarning):
-    """Some covariates are missing or of an unknown category, and count as the training average."""
-
-
-class CovariateEncoder(TransformerMixin, BaseEstimator):
+class CovariateEncoder(TakesStacksMixin, TransformerMixin, BaseEstimator):
     """Turn the covariates that scans carry into a table of numbers.
 
     Numbers are standardised, and categories become centred indicator columns, so zero is always the training average.
@@ -71,34 +66,14 @@ class CovariateEncoder(TransformerMixin, BaseEstimator):
     def fit(self, X: Scans, y: Any = None) -> Self:
         """Learn each covariate's categories, or its mean and spread. Labels are ignored."""
         self._validate_params()
-        scans = as_scans(X)
-        table = covariate_table(scans, self.covariates)
-        if table.columns.empty:
-            raise ValueError('The scans carry no covariates. Pass each as Scan(signals, covariates={"site": ...}).')
-        subjects = subjects_of(scans)
-
-        self.covariates_ = list(table)
-        self.categories_: dict[str, list[str]] = {}
-        self.means_, self.scales_ = {}, {}
-        for name, values in table.items():
-            if name in as_names(self.categorical) or is_categorical(values):
-                n_subjects = pd.Series(subjects).groupby(as_categories(values)).nunique()
-                self.categories_[name] = n_subjects.index[n_subjects > 1].tolist()
-            columns = self._columns(values)
-            self.means_[name] = columns.mean().fillna(0).to_numpy(float)
-            self.scales_[name] = 1.0 if name in self.categories_ else _scale(columns[name], subjects)
+        encoding = Encoding.fit(_described(X), self.covariates, as_names(self.categorical))
+        self.covariates_, self.categories_, self.means_, self.scales_ = encoding
         return self
 
     def transform(self, X: Scans) -> np.ndarray:
         """Return the table, of shape (n_scans, n_columns)."""
         check_is_fitted(self)
-        blocks = []
-        for name, values in covariate_table(as_scans(X), self.covariates_).items():
-            columns = self._columns(values)
-            if (unknown := columns.isna().all(axis=1)).any():
-                _warn_of_unknown(values[unknown])
-            blocks.append(((columns - self.means_[name]) / self.scales_[name]).fillna(0).to_numpy(float))
-        return np.hstack(blocks)
+        return Encoding(self.covariates_, self.categories_, self.means_, self.scales_).encode(_described(X))
 
     def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
         """Return the columns' names, such as ``age`` and ``site=NYU``."""
@@ -108,23 +83,8 @@ class CovariateEncoder(TransformerMixin, BaseEstimator):
             names += [f"{name}={level}" for level in self.categories_[name]] if name in self.categories_ else [name]
         return np.array(names, dtype=object)
 
-    def _columns(self, values: pd.Series) -> pd.DataFrame:
-        """Return one covariate's columns before centring, with NaN in the rows that are unknown."""
-        if values.name not in self.categories_:
-            return as_numbers(values).to_frame()
-        indicators = pd.get_dummies(as_categories(values), dtype=float)
-        indicators = indicators.reindex(columns=self.categories_[values.name], fill_value=0.0)
-        return indicators.where(indicators.any(axis=1), axis=0)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags
-
-
-class ConfoundRemover(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
+class ConfoundRemover(VectorOutputMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     """Remove site, motion, age or the like from the output of a connectivity transformer.
 
     `fit` regresses every entry of the output on the training scans' covariates. `transform` subtracts what a scan's
@@ -145,6 +105,8 @@ class ConfoundRemover(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     encoder_ : CovariateEncoder
     coef_ : ndarray of shape (n_columns, ...)
         The effect of each of the encoder's columns on one scan's output.
+    view_coefs_ : dict
+        The same for each block of the graphs that is no channel.
 
     Notes
     -----
@@ -152,8 +114,12 @@ class ConfoundRemover(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     covariates' effects, with a warning. A training site of one scan, or of one subject, is treated likewise: its
     estimate would be that person's own graph, and subtracting it would leave nothing of them.
 
-    An entry that is zero in all training scans stays zero, so a cohort's DAG stays acyclic. Other zeros move, such as
-    the edges of a region that is dead in some scans.
+    An entry that is zero in all training scans stays zero, so a cohort's DAG stays acyclic. A dead region's entries
+    move, but still count as missing.
+
+    See Also
+    --------
+    SignedGCNClassifier : Its ``confounds`` also hold steady on a site that `fit` never saw.
 
     Examples
     --------
@@ -186,7 +152,7 @@ class ConfoundRemover(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         self.fit_transform(X, y)
         return self
 
-    def fit_transform(self, X: Scans, y: Any = None) -> np.ndarray:
+    def fit_transform(self, X: Scans, y: Any = None) -> Any:
         """Fit, then transform the same scans."""
         self._validate_params()
         scans = as_scans(X)
@@ -197,25 +163,24 @@ class ConfoundRemover(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
                 f"The covariates {encoder.covariates_} explain all {len(scans)} scans exactly, so nothing would be "
                 "left of the graphs. Name fewer covariates, or give more scans."
             )
-        connectivity = clone(self.connectivity)
-        output = np.asarray(connectivity.fit_transform(self._inputs(scans), y))
-        self.encoder_, self.connectivity_, self.coef_ = encoder, connectivity, _regress(output, design)
-        return self._remove(output, design, scans)
+        self.encoder_, self.connectivity_ = encoder, clone(self.connectivity)
+        output = self.connectivity_.fit_transform(self._inputs(scans), y)
+        self.view_coefs_ = {name: _regress(block.filled().values, design) for name, block in _views(output).items()}
+        self.coef_ = _regress(_filled(output), design)
+        return self._remove(output, design)
 
-    def transform(self, X: Scans) -> np.ndarray:
+    def transform(self, X: Scans) -> Any:
         """Return the transformer's output, less what each scan's covariates predict."""
         check_is_fitted(self)
         scans = as_scans(X)
         design = self.encoder_.transform(scans)
-        return self._remove(np.asarray(self.connectivity_.transform(self._inputs(scans))), design, scans)
+        return self._remove(self.connectivity_.transform(self._inputs(scans)), design)
 
     @available_if(lambda self: hasattr(self.connectivity, "get_feature_names_out"))
     def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
         """Return the names of the vector output's entries."""
         check_is_fitted(self)
         return self.connectivity_.get_feature_names_out(input_features)
-
-    set_output = ConnectivityTransformer.set_output
 
     @property
     def n_features_in_(self) -> int:
@@ -231,18 +196,41 @@ class ConfoundRemover(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         takes_only_arrays = type(self.connectivity).__module__.startswith("nilearn.")
         return [scan.signals for scan in scans] if takes_only_arrays else scans
 
-    def _remove(self, output: np.ndarray, design: np.ndarray, scans: list[Scan]) -> Any:
-        cleaned = np.empty_like(output)
-        with one_blas_thread():
+    def _remove(self, output: Any, design: np.ndarray) -> Any:
+        def less(values: np.ndarray, coef: np.ndarray) -> np.ndarray:
+            cleaned = np.empty_like(values)
             for index, row in enumerate(design):
-                cleaned[index] = output[index] - np.tensordot(row, self.coef_, axes=1)
-        return cleaned if cleaned.ndim == 2 else Graphs.from_array(cleaned, [scan.record for scan in scans])
+                cleaned[index] = values[index] - np.tensordot(row, coef, axes=1)
+            return cleaned
+
+        with one_blas_thread():
+            if not isinstance(output, Graphs):
+                return less(np.asarray(output), self.coef_)
+            views = _views(output).items()
+            graphs = output.with_blocks({k: replace(b, values=less(b.values, self.view_coefs_[k])) for k, b in views})
+            graphs[...] = less(np.asarray(graphs), self.coef_)
+            return graphs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.connectivity).input_tags
         tags.transformer_tags.preserves_dtype = []
         return tags
+
+
+def _described(X: Any) -> list:
+    return X.scans if isinstance(X, Graphs) else as_scans(X)
+
+
+def _views(output: Any) -> dict[str, Block]:
+    return {k: b for k, b in output.blocks.items() if k not in output.channels} if isinstance(output, Graphs) else {}
+
+
+def _filled(output: Any) -> np.ndarray:
+    """Return the output as an array, with a dead region's entries at their mean, so that they pull no slope."""
+    if isinstance(output, Graphs):
+        output = output.with_blocks({name: output.blocks[name].filled() for name in output.channels})
+    return np.asarray(output)
 
 
 def _regress(output: np.ndarray, design: np.ndarray) -> np.ndarray:
@@ -254,21 +242,3 @@ def _regress(output: np.ndarray, design: np.ndarray) -> np.ndarray:
             # Any offset leaves the slopes alone, and this one gives a constant entry slopes of exactly zero.
             coef += np.tensordot(solver[:, batch], output[batch] - output[0], axes=1)
     return coef
-
-
-def _scale(numbers: pd.Series, subjects: np.ndarray) -> float:
-    """A number that singles out one subject, such as a rare 0/1 code, would have that person's graph as its slope."""
-    n_subjects = pd.Series(subjects).groupby(numbers).nunique()
-    if len(n_subjects) == 2 and n_subjects.min() == 1 < n_subjects.max():
-        return np.inf
-    return float(numbers.std(ddof=0)) if len(n_subjects) > 1 else 1.0
-
-
-def _warn_of_unknown(values: pd.Series) -> None:
-    """Name the values and not the scans, whose numbers within a fold mean nothing to the caller."""
-    warnings.warn(
-        f"{values.name!r} counts as the training average where it is missing, or of a category that fewer than two "
-        f"training subjects had: {', '.join(sorted(set(as_categories(values).map(str)))[:10])}.",
-        CovariateWarning,
-        stacklevel=4,
-    )

@@ -1,21 +1,19 @@
 """Undirected functional connectivity."""
 
+from typing import Any
+
 import numpy as np
 
 from skconn._utils.parallel import parallel_map
 from skconn._utils.params import StrOptions
 from skconn.connectivity.base import ConnectivityTransformer
+from skconn.data.blocks import Layout
 from skconn.data.scans import Scan
-from skconn.numerics.covariance import (
-    correlation,
-    displacement,
-    fit_tangent,
-    inverse_root,
-    partial_correlation,
-    tangent,
-)
-from skconn.numerics.geometric_tangent import geometric_mean, ledoit_wolf_covariance
+from skconn.numerics.covariance import correlation, ledoit_wolf_covariance, partial_correlation
+from skconn.numerics.frames import Frames, sample_frames
+from skconn.numerics.length import halving_sample
 from skconn.numerics.signals import live_regions
+from skconn.numerics.tangent import TangentSpace, displacement, fit_reference, geometric_whitening
 
 
 class FunctionalConnectivity(ConnectivityTransformer):
@@ -26,7 +24,8 @@ class FunctionalConnectivity(ConnectivityTransformer):
     kind : {"correlation", "partial correlation", "tangent", "robust tangent", "uniform"}, default="correlation"
         "correlation" is Pearson's. "partial correlation" and "tangent" are nilearn's, from Ledoit-Wolf covariances;
         as there, "tangent" depends on the signals' units. "robust tangent" z-scores regions, weights frames against
-        spikes, shrinks more where frames are correlated, and takes the arithmetic mean as its reference.
+        spikes, shrinks more where frames are correlated, takes the arithmetic mean as its reference, and removes the
+        bias of a scan's length.
         "uniform" joins all regions with weight 1.
     output : {"graph", "matrix", "vector"}, default="graph"
         A graph has the matrix as its edges. Its node features are the same matrix, or Pearson's for
@@ -35,6 +34,16 @@ class FunctionalConnectivity(ConnectivityTransformer):
         Scans to work on at once.
     verbose : int, default=0
         Show a progress bar.
+
+    See Also
+    --------
+    SVARDagConnectivity : Directed graphs, with the robust tangent as their node features.
+    skconn.baselines.GeometricTangent : nilearn's tangent vector, entry for entry.
+
+    References
+    ----------
+    Varoquaux et al. (2010). Detection of brain functional-connectivity difference in post-stroke patients using
+    group-level covariance modeling. MICCAI.
 
     Examples
     --------
@@ -58,22 +67,26 @@ class FunctionalConnectivity(ConnectivityTransformer):
 
     def _fit(self, scans: list[Scan]) -> None:
         cohort = [scan.signals for scan in scans]
-        self.reference_: dict[str, np.ndarray] = {}
+        self.reference_: dict[str, Any] = {}
         if self.kind == "robust tangent":
-            self.reference_ = fit_tangent(cohort)
+            sample = list(sample_frames(cohort).values())
+            self.reference_ = fit_reference(sample, halving_sample(sample))
         elif self.kind == "tangent":
             covariances = list(parallel_map(ledoit_wolf_covariance, cohort, n_jobs=self.n_jobs))
-            self.reference_ = {"whitening": inverse_root(geometric_mean(covariances, self.n_jobs))}
+            self.reference_ = {"whitening": geometric_whitening(covariances, self.n_jobs)}
 
-    def _connect(self, scan: Scan) -> np.ndarray:
+    def _layouts(self) -> dict[str, Layout]:
+        layout = Layout.triangle(self.n_features_in_, diagonal=self.output != "vector")
+        return dict.fromkeys(["edges", "nodes"] if self.output == "graph" else ["edges"], layout)
+
+    def _traits(self) -> dict[str, Any]:
+        return {"follows_frames": self.kind in ("tangent", "partial correlation")}  # through Ledoit-Wolf's shrinkage
+
+    def _connect(self, scan: Scan) -> dict[str, np.ndarray]:
         live = live_regions(scan.signals)
         matrix = self._matrix(scan.signals) * np.outer(live, live)
-        if self.output == "matrix":
-            return matrix
-        if self.output == "vector":
-            return matrix[np.triu_indices_from(matrix, 1)]
-        node_features = correlation(scan.signals) if self.kind in ("uniform", "partial correlation") else matrix
-        return np.stack([matrix, node_features])
+        has_own_nodes = self.output == "graph" and self.kind in ("uniform", "partial correlation")
+        return {"edges": matrix, "nodes": correlation(scan.signals) if has_own_nodes else matrix}
 
     def _matrix(self, signals: np.ndarray) -> np.ndarray:
         match self.kind:
@@ -84,8 +97,5 @@ class FunctionalConnectivity(ConnectivityTransformer):
             case "tangent":
                 return displacement(self.reference_["whitening"], ledoit_wolf_covariance(signals))
             case "robust tangent":
-                return tangent(signals, self.reference_)
+                return TangentSpace(self.reference_).embed(Frames(signals))
         return np.ones((self.n_features_in_, self.n_features_in_))
-
-    def _feature_names(self, regions: np.ndarray) -> list[str]:
-        return [f"{regions[i]} -- {regions[j]}" for i, j in zip(*np.triu_indices(len(regions), 1), strict=True)]

@@ -1,31 +1,37 @@
 """Directed connectivity from a structural vector autoregression."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from dataclasses import replace
 from itertools import chain
 from numbers import Integral
-from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from joblib import effective_n_jobs
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Bunch, check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, check_memory
+from sklearn.utils.validation import check_is_fitted
 
 from skconn._utils.parallel import parallel_map
 from skconn._utils.params import COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions, shared, validate_params
-from skconn.connectivity.base import ConnectivityTransformer
+from skconn.connectivity.base import ConnectivityTransformer, Row
+from skconn.connectivity.nodes import VIEWS, NodeFeatures, fit_nodes
+from skconn.data.blocks import Layout
 from skconn.data.checks import check_scans
-from skconn.data.scans import Scan, Scans, region_labels
+from skconn.data.graphs import Graphs
+from skconn.data.scans import Scan, Scans, as_scans, region_labels
 from skconn.data.subjects import subjects_of
-from skconn.numerics.covariance import correlation, fit_tangent, tangent
+from skconn.numerics.frames import Frames, as_frames, sample_frames
+from skconn.numerics.length import halving_sample
 from skconn.numerics.svar.evidence import cohort_evidence, deal
-from skconn.numerics.svar.families import Families, complete_parents, dag_of, family_moments, solve_families
+from skconn.numerics.svar.families import Families, complete_parents, dag_of
 from skconn.numerics.svar.moments import Moments, scan_moments
 from skconn.numerics.svar.search import Structure
 from skconn.numerics.svar.solver import MAX_COLUMNS, Settings, find_structures, solve_separately
 from skconn.numerics.svar.stability import MIN_RESAMPLES, random_halves, stability_table
+from skconn.numerics.svar.weights import CohortModel, fit_weight_state, refine_weights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +40,7 @@ Result = TypeVar("Result")
 
 _BATCH_SIZES = {"search": 8, "gradient": 32}
 _MAX_BATCH_ENTRIES = 2**22
+_MAX_KEPT_ENTRIES = 2**27  # of the moments that fit keeps for transform
 
 
 class SVARDagConnectivity(ConnectivityTransformer):
@@ -55,16 +62,18 @@ class SVARDagConnectivity(ConnectivityTransformer):
         Multiplies the price of an edge, which follows from the data. Larger values give sparser graphs.
     shrinkage : float, default=1.0
         Multiplies the ridge, which follows from the data: slight for long, unfiltered scans, and strong for band-passed
-        ones. At 0 the weights are least-squares estimates, which are unbiased but classify worse.
+        ones. It is the same for all scans. At 0 the weights are plain least squares, which predict worse.
     node_features : {"tangent", "correlation"}, default="tangent"
         What fills the last channel of the graph output. The paper uses Pearson's correlation.
+    amplitudes : bool, default=True
+        Whether graphs with tangent node features also carry the regions' relative amplitudes, for prediction. Z-scored
+        scans have none. Having seen z-scored scans, the model refuses those in their own units, and the reverse.
     output : {"graph", "matrix", "vector"}, default="graph"
         - "graph": ``(n_scans, 3, n_regions, n_regions)``: the DAG, the lagged weights summed over lags, node features.
         - "matrix": ``(n_scans, n_regions, n_regions)``: the DAG.
         - "vector": ``(n_scans, n_features)``: each contemporaneous and lagged weight that the structure allows.
     memory : str, path or joblib.Memory, optional
-        Where to cache what depends on one scan alone, keyed on its content: its whole solution under
-        ``structure="scan"``, or else its lagged covariance, which pays only for very long scans.
+        Where to cache graphs, keyed on the scans and the parameters; under ``structure="scan"``, also each scan's DAG.
     n_jobs : int, optional
         The number of scans to work on at once.
     device : str, default="cpu"
@@ -82,12 +91,25 @@ class SVARDagConnectivity(ConnectivityTransformer):
         What drives each region, where ``k * n_regions + i`` is region i at lag k, and -1 is padding.
     converged_ : bool or None
         Whether the solver reached its stopping rule on the cohort.
+    weight_state_ : dict
+        What keeps weights comparable between scans: their one ``ridge``, and the means to fill in dead regions and to
+        remove the bias of length.
     reference_ : dict or None
-        The reference of the tangent node features, or None where they are not used.
+        The reference of the tangent node features and amplitudes, or None where they are not used.
     n_features_in_ : int
         The number of regions.
     feature_names_in_ : ndarray of shape (n_regions,)
         The regions' names, where the scans have them.
+
+    See Also
+    --------
+    TaskAwareDagPipeline : Predict from these graphs, and let the task shape them.
+    skconn.inspection.compare_groups : Test their edges.
+
+    References
+    ----------
+    Yu et al. (2022). Learning task-aware effective brain connectivity for fMRI analysis with graph neural networks.
+    IEEE Big Data.
 
     Examples
     --------
@@ -110,9 +132,10 @@ class SVARDagConnectivity(ConnectivityTransformer):
         "penalty": POSITIVE,
         "shrinkage": NON_NEGATIVE,
         "node_features": [StrOptions({"tangent", "correlation"})],
+        "amplitudes": ["boolean"],
     }
 
-    _channels = ("edges", "lags", "nodes")
+    _views = VIEWS
     dag_: Any
     parents_: Any
     converged_: Any
@@ -127,6 +150,7 @@ class SVARDagConnectivity(ConnectivityTransformer):
         penalty: float = 1.0,
         shrinkage: float = 1.0,
         node_features: str = "tangent",
+        amplitudes: bool = True,
         output: str = "graph",
         memory: Any = None,
         n_jobs: int | None = None,
@@ -140,6 +164,7 @@ class SVARDagConnectivity(ConnectivityTransformer):
         self.penalty = penalty
         self.shrinkage = shrinkage
         self.node_features = node_features
+        self.amplitudes = amplitudes
         self.output = output
         self.memory = memory
         self.n_jobs = n_jobs
@@ -160,14 +185,16 @@ class SVARDagConnectivity(ConnectivityTransformer):
             - ``converged``: ``(n_scans,)``, whether the solver of the scan's structure reached its stopping rule.
         """
         check_is_fitted(self)
-        solutions = list(self._solve_each(self._check_scans(X, reset=False), lambda scan, families: families))
+        solutions = list(
+            self._solve_each(self._check_scans(X, reset=False), {}, lambda scan, frames, families: families)
+        )
         weights = np.stack([families.dense(self.n_lags) for families in solutions])
         return Bunch(
             contemporaneous=weights[:, 0],
             lagged=weights[:, 1:],
             noise_variances=np.array([families.noise_variances for families in solutions]),
             n_frames=np.array([families.n_frames for families in solutions]),
-            converged=np.array([families.converged for families in solutions]),
+            converged=np.array([families.converged and self.converged_ is not False for families in solutions]),
         )
 
     @available_if(lambda self: self.structure == "cohort")
@@ -203,7 +230,37 @@ class SVARDagConnectivity(ConnectivityTransformer):
         structures = parallel_map(
             self._find_structure, cohorts, n_jobs=self.n_jobs, verbose=self.verbose, description="Resamples"
         )
-        return stability_table(self.dag_, (dag_of(found.parents) for found in structures), region_labels(self))
+        return stability_table(self.dag_, (dag_of(found.parents) for found, _ in structures), region_labels(self))
+
+    def refine(self, X: Scans, graphs: Graphs, gradient: Callable[[Graphs], np.ndarray]) -> Graphs:
+        """Return a few scans' `graphs`, with weights that trade the scans' likelihood against a task loss.
+
+        Weights move inside each scan's structure. `gradient` maps graphs to the loss's gradient in their channels.
+        """
+        frames, n_regions = [Frames(scan.signals) for scan in as_scans(X)], self.n_features_in_
+        if self.parents_ is None:
+            solved = [record.solution for record in graphs.scans]
+            covariances = [scan_moments(one, self.n_lags, for_search=False).covariance for one in frames]
+        else:
+            model = self._model()
+            solved, covariances = list(map(model.solve, frames)), [model.moments(one).covariance for one in frames]
+        targets = np.arange(n_regions)[:, np.newaxis]
+
+        def changed(changes: list[np.ndarray]) -> Graphs:
+            dense = np.array(
+                [one._replace(weights=w).dense(self.n_lags) for one, w in zip(solved, changes, strict=True)]
+            )
+            blocks = graphs.blocks
+            for name, change in [("edges", dense[:, 0]), ("lags", dense[:, 1:].sum(axis=1))]:
+                values = blocks[name].values + blocks[name].layout.pack(change).astype(np.float32)
+                blocks = blocks | {name: replace(blocks[name], values=values)}
+            return graphs.with_blocks(blocks, shaped=True)
+
+        def in_weights(changes: list[np.ndarray]) -> list[np.ndarray]:
+            pairs = zip(solved, gradient(changed(changes)), strict=True)
+            return [whole[1 * (one.parents >= n_regions), one.parents % n_regions, targets] for one, whole in pairs]
+
+        return changed(refine_weights(solved, covariances, in_weights))
 
     def _check_scans(self, X: Scans, *, reset: bool) -> list[Scan]:
         scans = check_scans(X, self, reset=reset, n_lags=self.n_lags)
@@ -215,93 +272,128 @@ class SVARDagConnectivity(ConnectivityTransformer):
             )
         return scans
 
-    def _fit(self, scans: list[Scan]) -> None:
+    def _fit(self, scans: list[Scan]) -> dict[int, Frames]:
         self.dag_ = self.parents_ = self.converged_ = self.reference_ = None
+        self.weight_state_: dict[str, Any] = {}
+        has_reference = self.output == "graph" and self.node_features == "tangent"
+        if self.structure == "scan" and not has_reference:
+            return {}
+        sample = sample_frames([scan.signals for scan in scans])
+        cohort = list(sample.values())
+        halved = halving_sample(cohort)
         if self.structure == "cohort":
-            parents, self.converged_ = self._find_structure(scans, self.n_jobs, self.verbose)
+            (parents, self.converged_), n_effective = self._find_structure(scans, sample, self.n_jobs, self.verbose)
             self.dag_, self.parents_ = dag_of(parents), complete_parents(parents, self.n_lags, along_edges=True)
-        if self.output == "graph" and self.node_features == "tangent":
-            self.reference_ = fit_tangent(scan.signals for scan in scans)
+            self.weight_state_ = fit_weight_state(self._model(), cohort, halved, n_effective)
+            self._warn_of_trouble(int(not self.dag_.any()), int(not self.converged_), "The cohort's graph is")
+        if has_reference:
+            self.reference_ = fit_nodes(cohort, halved, self.amplitudes)
+        return sample
 
-    def _find_structure(self, scans: Sequence[Scan], n_jobs: int | None = 1, verbose: int = 0) -> Structure:
+    def _find_structure(
+        self, scans: Sequence[Scan], sample: dict[int, Frames] | None = None, n_jobs: int | None = 1, verbose: int = 0
+    ) -> tuple[Structure, float]:
+        """Return a cohort's structure, and the effective frames of its typical scan."""
         indices, pools = deal([scan.signals for scan in scans], self.n_lags)
-        dealt = [scans[index] for index in indices]
-        moments = self._map(partial(map, partial(self._moments, with_skew=True)), dealt, n_jobs, verbose)
-        return find_structures([cohort_evidence(moments, pools, self.shrinkage)], self._settings())[0]
+        dealt = [(sample or {}).get(index) or scans[index].signals for index in indices]
+        n_effective: list[float] = []
 
-    def _transform(self, scans: list[Scan]) -> np.ndarray:
-        return self._stack(self._solve_each(scans, self._format), scans)
+        def moments() -> Iterator[Moments]:
+            results = self._map(lambda batch: [scan_moments(one, self.n_lags) for one in batch], dealt, n_jobs, verbose)
+            for scan, result in zip(dealt, results, strict=True):
+                n_effective.append(result.n_effective)
+                if isinstance(scan, Frames) and len(n_effective) * result.covariance.size < _MAX_KEPT_ENTRIES:
+                    scan.moments = result._replace(coskewness=None)
+                yield result
 
-    def _connect(self, scan: Scan) -> np.ndarray:
-        return self._format(scan, self._solve(scan))
+        (structure,) = find_structures([cohort_evidence(moments(), pools, self.shrinkage)], self._settings())
+        return structure, float(np.mean(n_effective))
 
-    def _solve(self, scan: Scan) -> Families:
-        """Return one checked scan's sparse solution."""
-        return self._solve_batch([scan])[0]
+    def _warn_of_trouble(self, n_empty: int, n_unconverged: int, subject: str) -> None:
+        if n_empty:
+            mend = "Lower penalty" if self.penalty > 1 else "The regions look independent; check the signals"
+            warnings.warn(f"{subject} empty: no edge is worth its price. {mend}.", ConvergenceWarning, stacklevel=4)
+        if n_unconverged:
+            mend = 'Use solver="search"' if self.solver == "gradient" else "Raise penalty"
+            warnings.warn(f"{subject} from a solver that did not converge. {mend}.", ConvergenceWarning, stacklevel=4)
 
-    def _solve_batch(self, scans: Sequence[Scan]) -> list[Families]:
+    def _layouts(self) -> dict[str, Layout]:
+        n_regions = self.n_features_in_
+        shape = (self.n_lags + 1, n_regions, n_regions)
         if self.parents_ is None:
-            return self._cached(solve_separately)([_content(scan) for scan in scans], self._settings())
-        return [solve_families(self._moments(scan), self.parents_, self.shrinkage, self.converged_) for scan in scans]
+            entries = np.flatnonzero(~np.eye(shape[0] * n_regions, n_regions, dtype=bool))
+        else:
+            entries = (self.parents_ * n_regions + np.arange(n_regions)[:, np.newaxis])[self.parents_ >= 0]
+        if self.output == "vector":
+            return {"weights": Layout(shape, entries)}
+        allowed = np.zeros(shape, bool)
+        allowed.flat[entries] = True
+        layouts = {"edges": Layout.where(allowed[0])}
+        if self.output == "graph":
+            layouts |= {
+                "lags": Layout.where(allowed[1:].sum(axis=0) > 0),
+                **NodeFeatures(self.reference_).layouts(n_regions),
+            }
+        return layouts
 
-    def _solve_each(self, scans: list[Scan], finish: Callable[[Scan, Families], Result]) -> Iterator[Result]:
-        """Yield ``finish(scan, solution)`` for each scan."""
-        return self._map(lambda batch: map(finish, batch, self._solve_batch(batch)), scans, self.n_jobs, self.verbose)
+    def _suffix(self, channel: int) -> str:
+        return f" (lag {channel})" if channel else ""
+
+    def _traits(self) -> dict[str, Any]:
+        # A longer scan affords more parents, and least squares leaves a small bias.
+        return {"follows_frames": self.weight_state_.get("length_bias") is None}
+
+    def _rows(self, scans: list[Scan], layouts: dict[str, Layout], reusable: Any) -> Iterator[Row]:
+        nodes = NodeFeatures(self.reference_)
+
+        def row(title: str, frames: Frames, families: Families) -> dict[str, Any]:
+            weights = families.dense(self.n_lags)
+            arrays = {"weights": weights, "edges": weights[0]}
+            if self.output == "graph":
+                arrays |= {"lags": weights[1:].sum(axis=0), **nodes.compute(frames, title)}
+            values = {name: layout.pack(arrays[name]) for name, layout in layouts.items()}
+            return values | {"solution": families if self.parents_ is None else None}
+
+        n_empty = n_unconverged = 0
+        for result in self._solve_each(scans, reusable or {}, row):
+            if (own := result["solution"]) is not None:
+                n_empty, n_unconverged = n_empty + (not dag_of(own.parents).any()), n_unconverged + (not own.converged)
+            yield result
+        self._warn_of_trouble(n_empty, 0, f"The graphs of {n_empty} of {len(scans)} scans are")
+        self._warn_of_trouble(0, n_unconverged, f"The graphs of {n_unconverged} of {len(scans)} scans are")
+
+    def _solve_each(
+        self, scans: list[Scan], sample: dict[int, Frames], finish: Callable[[str, Frames, Families], Result]
+    ) -> Iterator[Result]:
+        """Yield ``finish(title, frames, solution)`` for each scan."""
+
+        def solve(batch: list[tuple[str, np.ndarray, Frames | None]]) -> Iterable[Result]:
+            titles, signals, _ = zip(*batch, strict=True)
+            frames = [as_frames(kept or raw) for _, raw, kept in batch]
+            if self.parents_ is not None:
+                return map(finish, titles, frames, map(self._model().solve, frames))
+            # joblib's key would tell a memory map or a layout apart.
+            contents = list(map(np.ascontiguousarray, signals))
+            return map(finish, titles, frames, self._cached(solve_separately)(contents, self._settings()))
+
+        items = [(scan.title(index), scan.signals, sample.get(index)) for index, scan in enumerate(scans)]
+        return self._map(solve, items, self.n_jobs, self.verbose)
 
     def _map(
-        self, function: Callable[[list[Scan]], Iterable[Result]], scans: list[Scan], n_jobs: int | None, verbose: int
+        self, function: Callable[[list], Iterable[Result]], items: list, n_jobs: int | None, verbose: int
     ) -> Iterator[Result]:
         """Yield a result for each scan from batches, which save the gradient solver time, and joblib too."""
         fits = _MAX_BATCH_ENTRIES // (self.n_features_in_ * (self.n_lags + 1)) ** 2
-        size = min(fits, _BATCH_SIZES[self.solver], len(scans) // effective_n_jobs(n_jobs))
+        size = min(fits, _BATCH_SIZES[self.solver], len(items) // effective_n_jobs(n_jobs))
         size = max(size, 1) if self.memory is None else 1  # a cache's entry must be one scan's
-        batches = [scans[start : start + size] for start in range(0, len(scans), size)]
+        batches = [items[start : start + size] for start in range(0, len(items), size)]
         results = parallel_map(
             lambda batch: list(function(batch)), batches, n_jobs=n_jobs, verbose=verbose, description="Batches"
         )
         return chain.from_iterable(results)
 
-    def _moments(self, scan: Scan, with_skew: bool = False) -> Moments:
-        # With a cache, one entry serves both fit and transform.
-        return self._cached(scan_moments)(_content(scan), self.n_lags, with_skew or self.memory is not None)
-
-    def _family_moments(self, scan: Scan, families: Families) -> np.ndarray:
-        """Return the moments under which a scan's solved weights minimise `objective.family_objective`."""
-        return family_moments(self._moments(scan), families.parents, self.shrinkage)
-
-    def _node_features(self, scan: Scan) -> np.ndarray:
-        return tangent(scan.signals, self.reference_) if self.node_features == "tangent" else correlation(scan.signals)
-
-    def _format(self, scan: Scan, families: Families) -> np.ndarray:
-        if self.output == "vector" and self.parents_ is not None:
-            return families.weights[self.parents_ >= 0]
-        weights = families.dense(self.n_lags)
-        if self.output == "vector":
-            return np.append(weights[0][~np.eye(self.n_features_in_, dtype=bool)], weights[1:])
-        if self.output == "matrix":
-            return weights[0]
-        return np.stack([weights[0], weights[1:].sum(axis=0), self._node_features(scan)])
-
-    def _feature_names(self, regions: np.ndarray) -> list[str]:
-        n_regions = len(regions)
-        if self.parents_ is None:
-            columns, targets = np.nonzero(~np.eye((self.n_lags + 1) * n_regions, n_regions, dtype=bool))
-        else:
-            columns, targets = self.parents_[self.parents_ >= 0], np.nonzero(self.parents_ >= 0)[0]
-        return [
-            f"{regions[source]} -> {regions[target]}" + (f" (lag {lag})" if lag else "")
-            for lag, source, target in zip(*np.divmod(columns, n_regions), targets, strict=True)
-        ]
+    def _model(self) -> CohortModel:
+        return CohortModel(self.n_lags, self.parents_, self.shrinkage, **self.weight_state_)
 
     def _settings(self) -> Settings:
         return Settings(int(self.n_lags), self.solver, float(self.penalty), float(self.shrinkage), self.device)
-
-    def _cached(self, function: Callable[..., Result]) -> Callable[..., Result]:
-        if self.memory is None:
-            return function
-        return check_memory(fspath(self.memory) if isinstance(self.memory, PathLike) else self.memory).cache(function)
-
-
-def _content(scan: Scan) -> np.ndarray:
-    """Return the signals as a plain array, since joblib's key would also tell a memory map or a layout apart."""
-    return np.ascontiguousarray(scan.signals)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
@@ -27,8 +27,8 @@ class Layout:
         return cls(mask.shape, np.flatnonzero(np.triu(mask) if symmetric else mask), symmetric)
 
     @classmethod
-    def triangle(cls, n_regions: int) -> "Layout":
-        return cls.where(np.ones((n_regions, n_regions), bool), symmetric=True)
+    def triangle(cls, n_regions: int, diagonal: bool = True) -> "Layout":
+        return _triangle(n_regions, diagonal)
 
     @cached_property
     def regions(self) -> tuple[np.ndarray, ...]:
@@ -38,7 +38,10 @@ class Layout:
     @cached_property
     def mirrors(self) -> np.ndarray:
         """The flat index of each entry's mirror image, or its own where it has none."""
-        return np.ravel_multi_index(self.regions[::-1], self.shape) if self.symmetric else self.entries
+        if not self.symmetric:
+            return self.entries
+        *others, rows, columns = self.regions
+        return np.ravel_multi_index((*others, columns, rows), self.shape)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -50,10 +53,10 @@ class Layout:
         return arrays.reshape(*arrays.shape[: -len(self.shape)], -1).take(self.entries, axis=-1)
 
     def fold(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return coefficients that give stored values the product that these give the whole arrays."""
-        return (
-            self.pack(coefficients + coefficients.mT) * (self.counts / 2) if self.symmetric else self.pack(coefficients)
-        )
+        """Return rows that give the stored values the products that `coefficients` give the whole arrays."""
+        flat = coefficients.reshape(len(coefficients), -1)
+        own = flat.take(self.entries, axis=1)
+        return (own + flat.take(self.mirrors, axis=1)) * (self.counts / 2) if self.symmetric else own
 
     def unpack(self, values: np.ndarray) -> np.ndarray:
         """Return arrays of shape (..., *shape)."""
@@ -71,13 +74,19 @@ class Layout:
         return {name: getattr(self, name) for name in ("shape", "entries", "symmetric")}
 
 
+@lru_cache(maxsize=4)
+def _triangle(n_regions: int, diagonal: bool) -> Layout:
+    """Its indices take longer to list than one scan takes to predict from."""
+    return Layout.where(~np.eye(n_regions, dtype=bool) | diagonal, symmetric=True)
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """One kind of feature, such as the DAG's weights, with a row a scan."""
 
     values: np.ndarray  # (n_scans, n_entries)
     layout: Layout
-    live: np.ndarray | None = None  # (n_scans, n_regions); the entries of a dead region are missing, and stored as zero
+    live: np.ndarray | None = None  # (n_scans, n_regions); the entries of a dead region are missing
     share: float = 1.0  # of the targets' variance that it is expected to explain, beside the node features
 
     def take(self, scans: np.ndarray | slice) -> "Block":
@@ -93,6 +102,19 @@ class Block:
         if self.live is not None:
             for scan in np.flatnonzero(~self.live.all(axis=1)).tolist():
                 yield scan, ~np.logical_and.reduce([self.live[scan].take(ends) for ends in self.layout.regions])
+
+    def filled(self, means: np.ndarray | None = None) -> "Block":
+        """Return the block with each missing entry at its mean: in the whole array `means`, or over the other scans."""
+        if self.live is None or self.live.all():
+            return self
+        values, counts = self.values.copy(), np.full(self.values.shape[1], len(self.values))
+        for scan, missing in self.missing():
+            values[scan, missing] = 0
+            counts -= missing
+        fill = values.sum(axis=0, dtype=float) / counts.clip(1) if means is None else self.layout.pack(means)
+        for scan, missing in self.missing():
+            values[scan, missing] = fill[missing]
+        return replace(self, values=values, live=None)
 
     def compact(self) -> "Block":
         """Return a dense matrix block without the entries that are zero in all scans, or that mirror others."""

@@ -35,6 +35,10 @@ class Graphs(NDArrayOperatorsMixin):
         Each scan's ``subject``, ``tr``, ``covariates``, ``n_frames``, ``n_usable`` and so on, without its signals.
     follows_frames : bool
         Whether the values' expectation depends on a scan's usable frames, so that tests must adjust for those.
+    decided : ndarray of shape (n_regions, n_regions), or None
+        True for each arrow whose direction the cohort decides, where the transformer tells.
+    shaped : bool
+        Whether labels or predictions have shaped the values, which makes a test of them circular.
 
     See Also
     --------
@@ -59,8 +63,11 @@ class Graphs(NDArrayOperatorsMixin):
         *,
         ndim: int = 4,
         follows_frames: bool = False,
+        decided: np.ndarray | None = None,
+        shaped: bool = False,
     ) -> None:
-        self.scans, self.channels, self.ndim, self.follows_frames = list(scans), tuple(channels), ndim, follows_frames
+        self.scans, self.channels, self.ndim = list(scans), tuple(channels), ndim
+        self.follows_frames, self.decided, self.shaped = follows_frames, decided, shaped
         self._blocks = dict(blocks)
         # Once users hold views of the array, they may write to it, so from then on it holds the channels' values.
         self._array: np.ndarray | None = None
@@ -72,8 +79,7 @@ class Graphs(NDArrayOperatorsMixin):
         scans: Sequence[Record] | None = None,
         live: np.ndarray | None = None,
         channels: Sequence[str] | None = None,
-        *,
-        follows_frames: bool = False,
+        **traits: Any,
     ) -> "Graphs":
         """Wrap a stack without copying it. The last channel holds the node features, and those before it edges."""
         n_channels = array.shape[1] if array.ndim == 4 else 1
@@ -81,7 +87,7 @@ class Graphs(NDArrayOperatorsMixin):
         layout = Layout.dense(*array.shape[-2:])
         blocks = {name: Block(np.empty(0), layout, live, share) for name, share in shares.items()}
         records = [Record()] * len(array) if scans is None else scans
-        graphs = cls(blocks, records, list(shares), ndim=array.ndim, follows_frames=follows_frames)
+        graphs = cls(blocks, records, list(shares), ndim=array.ndim, **traits)
         graphs._array = array
         return graphs
 
@@ -94,6 +100,11 @@ class Graphs(NDArrayOperatorsMixin):
             name: replace(self._blocks[name], values=stack[:, k].reshape(len(self), stack.shape[-1] ** 2))
             for k, name in enumerate(self.channels)
         }
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        """`follows_frames`, `decided` and `shaped`, as keywords for graphs that are made from these."""
+        return {name: getattr(self, name) for name in ("follows_frames", "decided", "shaped")}
 
     @property
     def subjects(self) -> np.ndarray:
@@ -116,14 +127,14 @@ class Graphs(NDArrayOperatorsMixin):
         """That of the array."""
         return self.blocks[self.channels[0]].values.dtype
 
-    def with_blocks(self, blocks: Mapping[str, Block]) -> "Graphs":
+    def with_blocks(self, blocks: Mapping[str, Block], **traits: Any) -> "Graphs":
         """Return graphs of the same scans, with these blocks added or replaced."""
-        return self._derive(self.blocks | dict(blocks), self.scans)
+        return Graphs(self.blocks | dict(blocks), self.scans, self.channels, ndim=self.ndim, **self.traits | traits)
 
     def select(self, scans: np.ndarray) -> "Graphs":
         """Return a copy of some scans' graphs, given their indices."""
         blocks = {name: block.take(scans) for name, block in self.blocks.items()}
-        return self._derive(blocks, [self.scans[scan] for scan in scans])
+        return Graphs(blocks, [self.scans[scan] for scan in scans], self.channels, ndim=self.ndim, **self.traits)
 
     def copy(self, order: Any = None) -> "Graphs":
         """Return graphs that share no values with these."""
@@ -186,19 +197,12 @@ class Graphs(NDArrayOperatorsMixin):
         if not np.array_equal(regions, columns[first][0]):
             return result
         names = [self.channels[k] for k in channels[0][0, ..., 0, 0].ravel()] if channels else self.channels
-        records = [self.scans[scan].of_regions(regions) for scan in kept]
-        is_named = len(set(names)) == (result.shape[1] if result.ndim == 4 else 1) == len(names)
-        graphs = Graphs.from_array(
-            result,
-            records,
-            self.live[kept][:, regions],
-            names if is_named else None,
-            follows_frames=self.follows_frames,
-        )
         if tuple(names) == self.channels and np.array_equal(regions, np.arange(self.shape[-1])):
-            graphs._blocks |= {k: block.take(kept) for k, block in self._blocks.items() if k not in self.channels}
-            graphs._blocks |= {k: replace(graphs._blocks[k], share=self._blocks[k].share) for k in self.channels}
-        return graphs
+            return self._holding(result, kept)
+        records = [self.scans[scan].of_regions(regions) for scan in kept]
+        is_named = len(set(names)) == len(names) == (result.shape[1] if result.ndim == 4 else 1)
+        traits = self.traits | {"decided": None if self.decided is None else self.decided[np.ix_(regions, regions)]}
+        return Graphs.from_array(result, records, self.live[kept][:, regions], names if is_named else None, **traits)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         result = getattr(ufunc, method)(*_plain(inputs), **{name: _plain(value) for name, value in options.items()})
@@ -224,16 +228,17 @@ class Graphs(NDArrayOperatorsMixin):
 
     def _alike(self, array: Any) -> Any:
         """Return new values of the same entries as graphs."""
-        if getattr(array, "shape", None) != self.shape:
-            return array
-        graphs = Graphs.from_array(array, self.scans, self.live, self.channels, follows_frames=self.follows_frames)
-        graphs._blocks = self._blocks | {
-            k: replace(graphs._blocks[k], share=self._blocks[k].share) for k in self.channels
-        }
-        return graphs
+        return self._holding(array, np.arange(len(self))) if getattr(array, "shape", None) == self.shape else array
 
-    def _derive(self, blocks: Mapping[str, Block], scans: Sequence[Record]) -> "Graphs":
-        return Graphs(blocks, scans, self.channels, ndim=self.ndim, follows_frames=self.follows_frames)
+    def _holding(self, array: np.ndarray, scans: np.ndarray) -> "Graphs":
+        """Return some scans' graphs, with this array as the values of all their channels."""
+        blocks = {
+            name: replace(block, live=self.live[scans]) if name in self.channels else block.take(scans)
+            for name, block in self._blocks.items()
+        }
+        graphs = Graphs(blocks, [self.scans[scan] for scan in scans], self.channels, ndim=array.ndim, **self.traits)
+        graphs._array = array
+        return graphs
 
 
 def channel_shares(channels: Sequence[str]) -> dict[str, float]:
@@ -302,8 +307,8 @@ def _concatenate(parts: list[Graphs]) -> Graphs:
         lives = [np.ones((len(p.values), layout.shape[0]), bool) if p.live is None else p.live for p in pieces]
         blocks[name] = Block(np.concatenate(values), layout, np.concatenate(lives), block.share)
     scans = [record for part in parts for record in part.scans]
-    follows_frames = any(part.follows_frames for part in parts)
-    return Graphs(blocks, scans, first.channels, ndim=first.ndim, follows_frames=follows_frames)
+    traits: dict[str, Any] = {name: any(getattr(part, name) for part in parts) for name in ("follows_frames", "shaped")}
+    return Graphs(blocks, scans, first.channels, ndim=first.ndim, **first.traits | traits)
 
 
 def _plain(value: Any) -> Any:

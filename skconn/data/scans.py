@@ -1,7 +1,7 @@
 """The `Scan` container, and the record of a scan that its graph keeps."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 from zlib import crc32
@@ -38,6 +38,10 @@ class Record:
     n_frames: int | None = None
     n_usable: int | None = None
     checksum: int | None = field(default=None, repr=False)  # tells a subject's scans apart
+    solution: Any = field(default=None, repr=False)  # the scan's own structure, which is costly to find again
+
+    def with_solution(self, solution: Any) -> "Record":
+        return self if solution is None else replace(self, solution=solution)
 
     def of_regions(self, regions: np.ndarray) -> "Record":
         """Return the record of a graph of some regions, given their indices."""
@@ -145,16 +149,33 @@ def as_scans(X: Scans) -> list[Scan]:
         raise ValueError(
             f"X must be a list of scans or a 3-D array; got one 2-D array of shape {shape}. For one scan, pass [X]."
         )
-    scans = []
-    scan: Any
-    for index, scan in enumerate(X if hasattr(X, "__len__") else np.asarray(X)):
-        try:
-            scans.append(scan if isinstance(scan, Scan) else Scan(scan))
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"Scan {index}: {error}") from None
+    scans = [_as_scan(*item) for item in enumerate(X if hasattr(X, "__len__") else np.asarray(X))]
     if not scans:
         raise ValueError("X holds no scans; at least one is needed.")
     return scans
+
+
+def as_cohort(X: Any) -> list[Any]:
+    """Return a `Scan` for each recording, or where `X` holds several atlases, a dict of them by atlas."""
+    if not (isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)):
+        return as_scans(X)
+    if not any(isinstance(item, Mapping) for item in X):
+        return as_scans(X)
+    for index, item in enumerate(X):
+        if not (isinstance(item, Mapping) and item):
+            raise ValueError(f"Scan {index} is no mapping from atlas to scan, as others are. Give each every atlas.")
+    return [{atlas: _as_scan(index, scan) for atlas, scan in item.items()} for index, item in enumerate(X)]
+
+
+def numbered(cohort: Sequence[Any], indices: Iterable[int]) -> list[Any]:
+    """Return some recordings of `as_cohort`, which messages will still count as the whole cohort does."""
+
+    def named(item: Any, index: int) -> Any:
+        if isinstance(item, Mapping):
+            return {atlas: named(scan, index) for atlas, scan in item.items()}
+        return replace(item, name=item.title(index))
+
+    return [named(cohort[index], index) for index in indices]
 
 
 def as_arrays(scans: Scans) -> list[np.ndarray]:
@@ -190,6 +211,15 @@ def region_code(name: str) -> int | None:
     """Return the atlas's code in a header that is no more than that, such as ``#2001`` or AFNI's ``Mean_2001``."""
     match = re.fullmatch(r"(?:#|(?:NZ)?Mean_)?(\d+)", name.strip())
     return int(match[1]) if match else None
+
+
+def _as_scan(index: int, scan: Any) -> Scan:
+    if isinstance(scan, Mapping):
+        raise ValueError(f"Scan {index} holds several atlases. Wrap the transformer in AtlasUnion, or choose one.")
+    try:
+        return scan if isinstance(scan, Scan) else Scan(scan)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"Scan {index}: {error}") from None
 
 
 def _as_signals(values: Any) -> np.ndarray:

@@ -49,6 +49,11 @@ class Targets(NamedTuple):
         """The weights, shared out among each subject's scans, which are not independent evidence."""
         return self.weights / np.bincount(self.subjects)[self.subjects]
 
+    @property
+    def labelled(self) -> np.ndarray:
+        """The indices of the scans that have weight, and some known target."""
+        return np.flatnonzero((self.weights > 0) & ~np.isnan(self.values).all(axis=1))
+
     def subset(self, scans: np.ndarray) -> "Targets":
         return Targets(self.values[scans], self.weights[scans], self.subjects[scans], self.classes)
 

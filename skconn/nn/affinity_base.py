@@ -22,6 +22,7 @@ class Regions:
     usable: Tensor  # (n_frames,): 1, or 0 for a censored frame
     live: Tensor  # (n_regions,): 1, or 0 for a dead region
     positions: Tensor | None  # (n_regions, 3), in decimetres
+    bridges_gaps: bool = True  # whether filters read censored frames as interpolated, or stop at them
 
     def frames(self, frames: slice) -> Self:
         """Return a stretch of the scan."""

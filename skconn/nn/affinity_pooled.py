@@ -47,7 +47,7 @@ class PooledAffinityNetwork(AffinityNetwork):
     def embed(self, scan: Regions) -> Tensor:
         """Eq. 1, with time kept: (n_features, n_frames, n_regions), and one more frame for the positions."""
         streams = torch.stack([scan.signals, unexplained(scan.signals, self.log_context.exp() / scan.usable.sum())])
-        windows = sliding_windows(streams, scan.usable).flatten(0, 1).flatten(1)
+        windows = sliding_windows(streams, scan.usable, scan.bridges_gaps).flatten(0, 1).flatten(1)
         filtered = torch.addmm(self.convolution.bias[:, None], self.convolution.weight, windows).relu_()
         features = (self.features.weight @ filtered).unflatten(1, scan.signals.shape)
         usable = scan.usable[:, None]
@@ -89,13 +89,23 @@ def unexplained(signals: Tensor, strength: Tensor) -> Tensor:
     return residuals.T if tall else residuals
 
 
-def sliding_windows(streams: Tensor, usable: Tensor) -> Tensor:
-    """Return (n_streams, KERNEL, n_frames, n_regions): each frame's neighbours, zero past a gap or an end."""
-    reach, n_frames = KERNEL // 2, len(usable)
-    runs = (1 - usable).cumsum(dim=0)
-    same_run = nn.functional.pad(runs, (reach, reach)).unfold(0, n_frames, 1) == runs
+def sliding_windows(streams: Tensor, usable: Tensor, bridges_gaps: bool = True) -> Tensor:
+    """Return (n_streams, KERNEL, n_frames, n_regions): each frame's neighbours, zero past an end.
+
+    Filters that stopped at each gap would give a censored scan other affinities, so its gaps are interpolated.
+    """
+    reach, n_frames, has_gaps = KERNEL // 2, len(usable), not usable.all()
+    if has_gaps and bridges_gaps:
+        kept, frames = usable.nonzero()[:, 0], torch.arange(n_frames, device=usable.device)
+        before = kept[(torch.searchsorted(kept, frames, right=True) - 1).clamp(min=0)]
+        after = kept[torch.searchsorted(kept, frames).clamp(max=len(kept) - 1)]
+        share = (frames - before) / (after - before).clamp(min=1)
+        streams = streams[:, before].lerp(streams[:, after], share[:, None])
     neighbours = nn.functional.pad(streams, (0, 0, reach, reach)).unfold(1, n_frames, 1).mT
-    return neighbours * same_run[..., None]
+    if bridges_gaps or not has_gaps:
+        return neighbours
+    runs = (1 - usable).cumsum(dim=0)
+    return neighbours * (nn.functional.pad(runs, (reach, reach)).unfold(0, n_frames, 1) == runs)[..., None]
 
 
 def split(scan: Regions) -> tuple[Regions, Regions]:

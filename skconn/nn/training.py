@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 from torch import Tensor, nn
 
 from skconn._utils.parallel import progress
@@ -47,7 +47,11 @@ def train(
     from disk or stay on a device. With `validation_loss`, the module ends with the weights of its best epoch.
     """
     _give_generator(module, generator)
-    monitor = _Monitor(module, recipe, validation_loss)
+    patience = recipe.patience or recipe.max_epochs
+    stopping = EarlyStopping(patience=patience, threshold=0, sink=lambda message: None, load_best=True)
+    callbacks = [_Losses(module, validation_loss), *[stopping] * (validation_loss is not None)]
+    if recipe.anneal:
+        callbacks.append(LRScheduler("CosineAnnealingLR", T_max=recipe.max_epochs, event_name=None))
     net = NeuralNet(
         _Objective(module, batch_loss),
         criterion=_Identity,
@@ -59,20 +63,21 @@ def train(
         iterator_train=_shuffled_batches,
         iterator_train__generator=generator,
         train_split=None,
-        callbacks=[monitor],
+        callbacks=callbacks,
         callbacks__print_log=None,
         device=None,
     ).initialize()
     with one_torch_thread(), torch.enable_grad():
-        # NeuralNet.fit would swallow Ctrl-C, and return a half-trained model.
-        for _ in progress(range(recipe.max_epochs), "Epochs", verbose):
-            net.fit_loop(samples, samples, epochs=1)
-            if monitor.stalled:
-                break
-    if monitor.best_state is not None:
-        module.load_state_dict(monitor.best_state)
+        net.notify("on_train_begin")
+        try:
+            for _ in progress(range(recipe.max_epochs), "Epochs", verbose):
+                net.fit_loop(samples, samples, epochs=1)
+        except KeyboardInterrupt:  # skorch's signal to stop. NeuralNet.fit would swallow a real Ctrl-C too.
+            if getattr(stopping, "misses_", 0) < patience:
+                raise
+        net.notify("on_train_end")
     module.eval()
-    return monitor.history
+    return [{name: row[name] for name in ("epoch", "train_loss", "valid_loss") if name in row} for row in net.history]
 
 
 def _give_generator(module: nn.Module, generator: torch.Generator) -> None:
@@ -105,30 +110,19 @@ class _Identity(nn.Module):
         return loss
 
 
-class _Monitor(Callback):
-    """Record losses, anneal the learning rate, and keep the best epoch's weights."""
+class _Losses(Callback):
+    """Stop a training that diverges, and record the validation loss."""
 
-    def __init__(self, module: nn.Module, recipe: Recipe, validation_loss: Callable[[], float] | None) -> None:
+    def __init__(self, module: nn.Module, validation_loss: Callable[[], float] | None) -> None:
         self.module = module
-        self.recipe = recipe
         self.validation_loss = validation_loss
-        self.history: list[dict[str, float]] = []
-        self.best_state: dict[str, Tensor] | None = None
-        self.stalled = False
 
     def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
-        row = {"epoch": len(self.history) + 1, "train_loss": float(net.history[-1, "train_loss"])}
-        if not np.isfinite(row["train_loss"]):
-            raise ValueError(f"Training diverged in epoch {row['epoch']}. Lower learning_rate, or rescale the input.")
-        self.history.append(row)
-        if self.recipe.anneal:
-            remaining = (1 + np.cos(np.pi * row["epoch"] / self.recipe.max_epochs)) / 2
-            net.optimizer_.param_groups[0]["lr"] = float(self.recipe.learning_rate * remaining)
+        if not np.isfinite(net.history[-1, "train_loss"]):
+            raise ValueError(
+                f"Training diverged in epoch {len(net.history)}. Lower learning_rate, or rescale the input."
+            )
         if self.validation_loss is not None:
             self.module.eval()
             with torch.no_grad():
-                row["valid_loss"] = self.validation_loss()
-            epochs_since_best = int(np.argmin([past["valid_loss"] for past in self.history][::-1]))
-            if epochs_since_best == 0:
-                self.best_state = {name: value.clone() for name, value in self.module.state_dict().items()}
-            self.stalled = epochs_since_best == self.recipe.patience
+                net.history.record("valid_loss", self.validation_loss())

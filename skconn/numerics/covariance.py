@@ -1,13 +1,10 @@
-"""Undirected connectivity of one scan: correlation, partial correlation and the tangent space."""
+"""One scan's covariance and correlations, and what a cohort's have in common."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
-from skconn.numerics.signals import live_regions, standardize
-
-MAX_SHRINKAGE = 0.4
-DEGREES_OF_FREEDOM = 30
+from skconn.numerics.signals import live_regions, standardize, usable_frames
 
 
 def correlation(signals: np.ndarray) -> np.ndarray:
@@ -16,69 +13,58 @@ def correlation(signals: np.ndarray) -> np.ndarray:
     return scores.T @ scores / usable.sum()
 
 
-def partial_correlation(signals: np.ndarray) -> np.ndarray:
-    """Return partial correlations from the Ledoit-Wolf covariance, with zeros for dead regions."""
+def ledoit_wolf_covariance(signals: np.ndarray) -> np.ndarray:
+    """Return the covariance of the usable frames, in the signals' own units."""
     from sklearn.covariance import ledoit_wolf
 
+    live = live_regions(signals)
+    covariance = ledoit_wolf(np.where(live, signals[usable_frames(signals, live)], 0).astype(np.float64))[0]
+    # Ledoit-Wolf does not shrink where all frames are alike up to sign, and the logarithm needs a positive spectrum.
+    return covariance + 1e-12 * covariance.trace() * np.eye(len(covariance))
+
+
+def partial_correlation(signals: np.ndarray) -> np.ndarray:
+    """Return partial correlations from the Ledoit-Wolf covariance, with zeros for dead regions."""
     scores, usable = standardize(signals)
     live = live_regions(signals)
-    precision = np.linalg.pinv(ledoit_wolf(scores[np.ix_(usable, live)], assume_centered=True)[0], hermitian=True)
+    precision = np.linalg.inv(ledoit_wolf_covariance(scores[np.ix_(usable, live)]))
     scale = np.sqrt(np.diag(precision))
     partial = np.zeros((len(live), len(live)))
     partial[np.ix_(live, live)] = 2 * np.eye(len(scale)) - precision / np.outer(scale, scale)
     return partial
 
 
-def map_eigenvalues(function: Callable[[np.ndarray], np.ndarray], matrix: np.ndarray) -> np.ndarray:
-    """Apply a function to a symmetric matrix through its eigenvalues."""
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * function(values)) @ vectors.T
+def student_weights(frames: np.ndarray, typical_square: float, freedom: float) -> np.ndarray:
+    """Return a column that scales frames as Student's t does, so that no spike outweighs the rest."""
+    n_regions = frames.shape[1]
+    distances = np.vecdot(frames, frames) * float(n_regions / typical_square)
+    return np.sqrt((freedom + n_regions) / (freedom + distances))[:, np.newaxis]
 
 
-def inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """Return the symmetric matrix that whitens a covariance."""
-    return map_eigenvalues(lambda values: values**-0.5, matrix)
+def live_mean(covariances: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Average each entry over the scans in which both its columns are live, given each covariance with that mask.
 
-
-def displacement(whitening: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Return a covariance in the tangent space at the reference that `whitening` whitens."""
-    return map_eigenvalues(np.log, whitening @ covariance @ whitening)
-
-
-def fit_tangent(cohort: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
-    """Return the reference of a cohort's robust tangent space: a shrinkage, the shrunk mean, and its whitening.
-
-    Shrinkage grows with the regions for each independent frame. Ledoit-Wolf counts every frame as independent, and
-    so shrinks band-passed scans too little.
+    A column that is never live has unit variance. The result need not be positive definite.
     """
-    total, n_independent = np.zeros(()), []
-    for signals in cohort:
-        scores, usable = standardize(signals)
-        live = live_regions(signals)
-        total = total + _robust_covariance(scores[usable], live.sum()) + np.diag(~live)
-        autocorrelation = np.vdot(scores[1:], scores[:-1]) / np.vdot(scores, scores)
-        n_independent.append(usable.sum() * (1 - autocorrelation**2) / (1 + autocorrelation**2))
-    shrinkage = np.asarray(MAX_SHRINKAGE * len(total) / (len(total) + np.mean(n_independent)))
-    mean = (1 - shrinkage) * total / len(n_independent) + shrinkage * np.eye(len(total))
-    return {"shrinkage": shrinkage, "mean": mean, "whitening": inverse_root(mean)}
+    total = np.zeros(())
+    masks: list[np.ndarray] = []
+    for covariance, live in covariances:
+        total = np.add(total, covariance, out=total if masks else None, dtype=np.float64)
+        masks.append(live)
+    lives = np.array(masks, np.float32)
+    counts = lives.T @ lives
+    return np.where(counts > 0, total / counts.clip(1), np.eye(len(total)))
 
 
-def tangent(signals: np.ndarray, reference: dict[str, np.ndarray]) -> np.ndarray:
-    """Return the logarithm of a scan's whitened and shrunk covariance, among its live regions alone."""
-    scores, usable = standardize(signals)
-    live = live_regions(signals)
-    among_live = np.ix_(live, live)
-    whitening = reference["whitening"] if live.all() else inverse_root(reference["mean"][among_live])
-    floor = reference["shrinkage"] * (whitening @ whitening.T)
-    frames = np.sqrt(1 - reference["shrinkage"]) * (scores[usable][:, live] @ whitening)
-    features = np.zeros_like(reference["mean"])
-    features[among_live] = map_eigenvalues(np.log, _robust_covariance(frames, len(floor) - floor.trace()) + floor)
-    return features
+def complete_covariance(covariance: np.ndarray, dead: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Fill in the dead columns as the cohort's `precision` expects them, given the live ones.
 
-
-def _robust_covariance(frames: np.ndarray, typical_square: float) -> np.ndarray:
-    """Weight frames as Student's t does, so that no spike outweighs the rest. With many regions, lengths equalise."""
-    n_frames, n_regions = frames.shape
-    distances = np.einsum("ti,ti->t", frames, frames) * n_regions / typical_square
-    weighted = frames * np.sqrt((DEGREES_OF_FREEDOM + n_regions) / (DEGREES_OF_FREEDOM + distances))[:, np.newaxis]
-    return weighted.T @ weighted / n_frames
+    Left at zero, they would hand their weights on to their neighbours.
+    """
+    unexplained = np.linalg.inv(precision[np.ix_(dead, dead)])
+    slopes = -unexplained @ (precision[dead] * ~dead)
+    completed = covariance.copy()
+    completed[dead] = cross = slopes @ covariance
+    completed[:, dead] = cross.T
+    completed[np.ix_(dead, dead)] = cross @ slopes.T + unexplained
+    return completed

@@ -47,14 +47,18 @@ def standardize(signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     live = live_regions(signals)
     usable = usable_frames(signals, live)
-    n_usable = usable.sum()
-    scores = np.array(signals, dtype=np.float64, order="C")
-    scores[:, ~live] = 0
-    scores[~usable] = 0
-    scores -= scores.sum(axis=0) / n_usable
-    scores[~usable] = 0
-    scores /= np.where(live, np.sqrt(np.einsum("ti,ti->i", scores, scores) / n_usable), 1)
-    return scores, usable
+    return z_scores(signals, live, usable, np.float64)[0], usable
+
+
+def z_scores(signals: np.ndarray, live: np.ndarray, usable: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """Return the scores of `standardize` in a given precision, and the regions' standard deviations."""
+    centred, n_usable = np.array(signals, dtype=np.float64, order="C"), usable.sum()
+    centred[:, ~live] = centred[~usable] = 0
+    centred -= centred.sum(axis=0) / n_usable
+    centred[~usable] = 0
+    deviations = np.sqrt(np.einsum("ti,ti->i", centred, centred) / n_usable)
+    centred *= 1 / np.where(live, deviations, 1)
+    return centred.astype(dtype, copy=False), deviations
 
 
 def looks_transposed(cohort: Sequence[np.ndarray]) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from skconn.numerics.covariance import correlation, inverse_root
+from skconn.numerics.covariance import correlation, student_weights
+from skconn.numerics.matrices import inverse_root
 from skconn.numerics.signals import standardize
 
 # The rest of the whitened matrix is the identity, so that directions which hold little but noise are barely amplified.
@@ -45,6 +46,6 @@ def whiten(signals: np.ndarray, whitener: np.ndarray | None) -> tuple[np.ndarray
     if whitener is None:
         return scores, usable
     frames = scores @ whitener * scores.any(axis=0)
-    frames /= np.sqrt(DEGREES_OF_FREEDOM + np.sum(frames**2, axis=1, keepdims=True))
+    frames *= student_weights(frames, frames.shape[1], DEGREES_OF_FREEDOM)
     frames[~usable] = np.nan
     return standardize(frames)

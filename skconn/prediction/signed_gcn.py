@@ -1,74 +1,227 @@
-"""The signed graph network of TBDS, with a linear path beside it."""
+"""The classifier and the regressor of graphs: a linear path, with the signed graph network of TBDS beside it."""
 
-from collections.abc import Sequence
-from copy import deepcopy
-from typing import Any, NamedTuple
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, nn
 
-from skconn._utils.parallel import thread_map
-from skconn._utils.params import FRACTION, NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, StrOptions, shared
-from skconn.data.graphs import as_stack
-from skconn.data.subjects import Fold, inner_folds
-from skconn.data.targets import Targets
-from skconn.nn.graph_classifier import ChannelNetwork, GraphClassifier
-from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, to_tensor, weights_of
-from skconn.nn.signed_gcn import SignedGCN
-from skconn.nn.stack import GraphStack
-from skconn.nn.training import Recipe
-from skconn.prediction.linear.calibration import Blend, fit_blend
-from skconn.prediction.linear.focus import fit_focused
-from skconn.prediction.linear.ridge import LinearPath, fit_ridge
-from skconn.prediction.network import NetworkClassifier
+from skconn._utils.parallel import one_blas_thread
+from skconn._utils.params import (
+    FRACTION,
+    NON_NEGATIVE,
+    POSITIVE,
+    POSITIVE_COUNT,
+    Interval,
+    StrOptions,
+    TakesStacksMixin,
+    shared,
+    validate_params,
+)
+from skconn.data.graphs import Graphs, as_stack, check_graphs
+from skconn.data.leaks import remember_subjects, warn_of_seen_subjects
+from skconn.data.subjects import inner_folds
+from skconn.data.targets import Targets, check_labels, check_numbers
+from skconn.prediction.fitting import Fit, fit_predictor
+from skconn.prediction.loop import Loop, Outcome, run_loop
+from skconn.prediction.predictor import Predictor, sites_of
+from skconn.prediction.settings import Settings
 
 N_FOLDS = 3
-MAX_SCANS = 50_000
-_HEAD_WIDTH = 32
-_BESIDE_LINEAR_PATH = {"learning_rate": 0.015, "sparsity": 0.5}
-_PLAIN = {"learning_rate": 0.002, "sparsity": 0.0}
-# Held-out log-likelihood, in nats, that a part must add. Stopping at its best epoch gains a network several by chance.
-_MIN_FOCUS_GAIN = 4.0
-_MIN_NETWORK_GAIN = 8.0
-# Graph entries that a network may read, in all, while its held-out loss does not improve.
-_PATIENCE_IN_ENTRIES = 2.5e7
-_OVERHEAD_IN_ENTRIES = 400
+MIN_SUBJECTS_TO_ADAPT = 5
+_COVERAGES = np.linspace(0, 1, 201)
+_AUTO = StrOptions({"auto"})
 
 
-class TrainedNetworks(NamedTuple):
-    networks: list[ChannelNetwork]
-    held_out: np.ndarray
-    history: list[dict[str, float]]
+@dataclass(kw_only=True, eq=False, repr=False)
+class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
+    """What the classifier and the regressor share. They differ in their targets, and in what they make of scores."""
+
+    _parameter_constraints = {
+        **shared("confounds", "covariates", "n_jobs", "device", "random_state", "verbose"),
+        "linear_path": ["boolean"],
+        "network": ["boolean", StrOptions({"always"})],
+        "negative_edges": ["boolean"],
+        "compress_channels": ["boolean", _AUTO],
+        "n_layers": POSITIVE_COUNT,
+        "width": POSITIVE_COUNT,
+        "dropout": FRACTION,
+        "sparsity": [*NON_NEGATIVE, _AUTO],
+        "max_epochs": POSITIVE_COUNT,
+        "patience": [*POSITIVE_COUNT, _AUTO],
+        "batch_size": POSITIVE_COUNT,
+        "learning_rate": [*POSITIVE, _AUTO],
+        "weight_decay": NON_NEGATIVE,
+    }
+
+    @abstractmethod
+    def check_targets(self, y: ArrayLike, n_scans: int, sample_weight: Any = None, groups: Any = None) -> Targets:
+        """Check and encode `y`, as `fit` does."""
+
+    @abstractmethod
+    def _keep(self, fit: Fit, targets: Targets, y: Any) -> None:
+        """Store what only this kind of model needs."""
+
+    @abstractmethod
+    def _slopes(self, scores: np.ndarray, column: int) -> np.ndarray:
+        """Return the gradient in the scores of what `attribute` explains."""
+
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
+        """Train on the graphs of labelled scans.
+
+        Parameters
+        ----------
+        X : Graphs, or array of shape (n_scans, [n_channels,] n_regions, n_regions)
+        y : array-like of shape (n_scans,), or for numbers also (n_scans, n_targets)
+        sample_weight : array-like of shape (n_scans,), optional
+        groups : array-like of shape (n_scans,), optional
+            Subjects, whose scans stay together in inner folds. By default, those that the graphs name.
+        """
+        self.fit_in_loop(X, y, sample_weight, groups, None)
+        return self
+
+    def fit_in_loop(self, X: Any, y: ArrayLike, sample_weight: Any, groups: Any, loop: Loop | None) -> Outcome | None:
+        """Fit through the rounds of a task-aware `loop`, as `TaskAwareDagPipeline` has it do."""
+        self._validate_params()
+        graphs = check_graphs(X, self)
+        targets = self.check_targets(y, len(graphs), sample_weight, graphs.subjects if groups is None else groups)
+        if len(used := targets.labelled) < len(graphs):
+            graphs, targets = graphs.select(used), targets.subset(used)
+            loop = loop and loop._replace(scans=[loop.scans[scan] for scan in used])
+        rng = check_random_state(self.random_state)
+        arguments = graphs, targets, inner_folds(targets.strata, targets.subjects, N_FOLDS, rng), self, rng
+        with one_blas_thread():
+            outcome = loop and run_loop(*arguments, loop)
+            fit = outcome.fit if outcome else fit_predictor(*arguments)
+        self.predictor_: Predictor = fit.predictor
+        self.history_ = fit.trained.history if fit.trained else []
+        self._seen_subjects = remember_subjects(graphs.scans)
+        self._keep(fit, targets, y)
+        return outcome
+
+    def adapt(self, X: Any) -> Self:
+        """Shift the scores of each site in `X`, which needs no labels, so that their mean is that of training.
+
+        The shift then applies to all later scans of that site; to all that name no site, where these name none. It
+        suits a site whose people are like the training cohort's, in age or in their share of patients.
+        """
+        check_is_fitted(self)
+        if self.predictor_.mean_scores is None:
+            raise ValueError("This model is from skconn 0.1, which kept no mean score. Fit it again.")
+        unadapted = replace(self.predictor_, site_offsets={})
+        graphs = unadapted.complete(check_graphs(X, self, reset=False))
+        scores, sites, subjects = unadapted.scores(graphs, self.device), np.array(sites_of(graphs)), graphs.subjects
+        offsets = dict(self.predictor_.site_offsets)
+        for site in np.unique(sites).tolist():
+            if (n_subjects := len(set(subjects[sites == site]))) < MIN_SUBJECTS_TO_ADAPT:
+                raise ValueError(f"Site {site!r} has {n_subjects} subjects; adapting needs {MIN_SUBJECTS_TO_ADAPT}.")
+            weights = (sites == site) / np.bincount(subjects)[subjects]
+            offsets[site] = np.average(scores, axis=0, weights=weights) - unadapted.mean_scores
+        self.predictor_ = replace(unadapted, site_offsets=offsets)
+        return self
+
+    def attribute(self, X: Any) -> np.ndarray:
+        """Return what each entry of each graph adds to the log-odds of each class, or to each number.
+
+        That is the gradient times the entry's distance from the training mean, which is exact for the linear path.
+        What a view of the node features adds counts toward those: an amplitude's toward its region's diagonal entry.
+
+        Returns
+        -------
+        attributions : ndarray of shape (n_scans, n_classes or n_targets, n_channels, n_regions, n_regions)
+        """
+        predictor, graphs = self._complete(X)
+        scores, blocks = predictor.scores(graphs, self.device), graphs.blocks
+        slopes = np.stack([self._slopes(scores, column) for column in range(scores.shape[1])], axis=1)
+        deviations = as_stack(graphs.copy()) - [predictor.means[name] for name in predictor.channels]
+        gradients = [predictor.gradient(graphs, column, self.device) for column in slopes.swapaxes(0, 1)]
+        attributions = np.stack(gradients, axis=1) * deviations[:, np.newaxis]
+        for name in blocks.keys() & {"covariances", "amplitudes"}:
+            deviation = blocks[name].layout.unpack(blocks[name].values) - predictor.means[name]
+            added = np.tensordot(slopes, predictor.coefs[name], 1) * deviation[:, np.newaxis]
+            attributions[:, :, -1] += added if added.ndim == 4 else added[..., np.newaxis] * np.eye(added.shape[-1])
+        return attributions
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """The linear path's coefficients on the channels."""
+        return self._as_reported(np.stack([self.predictor_.coefs[name] for name in self.predictor_.channels], axis=1))
+
+    @property
+    def block_coef_(self) -> dict[str, np.ndarray]:
+        """The linear path's coefficients on each block, channel or not."""
+        return {name: self._as_reported(coef) for name, coef in self.predictor_.coefs.items()}
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """The linear path's intercept."""
+        return self._as_reported(self.predictor_.intercept)
+
+    @property
+    def network_weight_(self) -> float:
+        """The networks' weight in the scores; with many targets, the largest."""
+        return float(self.predictor_.network_weights.max())
+
+    def _as_reported(self, rows: np.ndarray) -> np.ndarray:
+        return rows
+
+    def _validate_params(self) -> None:
+        super()._validate_params()
+        if not (self.linear_path or self.network):
+            raise ValueError("linear_path and network are both False, which leaves no model. Set one to True.")
+        if self.device != "cpu":
+            from skconn.nn.runtime import check_device
+
+            check_device(self.device)
+
+    def _complete(self, X: Any) -> tuple[Predictor, Graphs]:
+        check_is_fitted(self)
+        graphs = self.predictor_.complete(check_graphs(X, self, reset=False))
+        if absent := sorted(self.predictor_.coefs.keys() - graphs.blocks.keys()):
+            warnings.warn(
+                f"These graphs lack {', '.join(absent)}, which fit saw and which now count as their training mean. "
+                "Pass the transformer's output as it is: a plain array holds only the channels.",
+                stacklevel=4,
+            )
+        return self.predictor_, graphs
+
+    def _scores(self, X: Any) -> np.ndarray:
+        with one_blas_thread():
+            predictor, graphs = self._complete(X)
+            warn_of_seen_subjects(graphs.scans, getattr(self, "_seen_subjects", {}))
+            return predictor.scores(graphs, self.device)
 
 
-class Round(NamedTuple):
-    """What one training leaves for the next round of the task-aware loop."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class SignedGCNClassifier(ClassifierMixin, GraphModel):
+    """Classify graphs with a regularised linear path, and a signed graph convolutional network where that helps.
 
-    networks: list[ChannelNetwork]
-    ridge: LinearPath | None = None
-    # A classifier without each inner fold, and last the one from all scans.
-    models: Sequence[GraphClassifier] = ()
-
-
-class SignedGCNClassifier(NetworkClassifier):
-    """Classify graphs with a signed graph convolutional network and a regularised linear path.
-
-    The linear path is a ridge regression on all edges and node features, with a penalty for each channel that
-    the labels choose. A network for each of three inner folds then learns what that path leaves. Held-out scores
-    decide the networks' weight, which is zero unless they clearly help, and calibrate the probabilities.
+    The linear path is a ridge regression on every block of the graphs, with a penalty for each that the labels choose.
+    Where products of edges predict its errors, a network for each of three inner folds learns what it leaves. Held-out
+    scores decide the networks' weight, which is zero unless they clearly help, and calibrate the probabilities.
 
     `X` is the ``"graph"`` output of a connectivity transformer, or a stack of shape (n_scans, n_regions, n_regions),
     whose rows then serve as node features.
 
     Parameters
     ----------
+    confounds : str or list of str, optional
+        Keys of ``Scan.covariates``, such as site and motion, whose effects are removed from targets and scores.
+    covariates : str or list of str, optional
+        Keys of ``Scan.covariates``, such as age and sex, to predict from beside the graphs.
     linear_path : bool, default=True
-        False gives the paper's plain network.
-    network : bool, default=True
-        False gives the linear path alone.
+        False gives the network alone.
+    network : bool or "always", default=True
+        True trains networks where they have a prospect of helping. False gives the linear path alone.
     negative_edges : bool, default=True
         Whether the graph layers pass messages along negative edges.
     compress_channels : bool or "auto", default="auto"
@@ -83,19 +236,20 @@ class SignedGCNClassifier(NetworkClassifier):
     sparsity : float or "auto", default="auto"
         Weight of a group lasso on the nodes and node features that the network reads, over the root of the number
         of scans. It lets the network find an interaction of a few edges among many. "auto" is 0.5 beside the
-        linear path, and 0 for the plain network, which must learn the broad effects too.
+        linear path, and 0 for the network alone, which must learn the broad effects too.
     max_epochs : int, default=200
     patience : int or "auto", default="auto"
         Epochs without a lower held-out loss after which a network stops. "auto" waits an epoch for every four
         scans, but less, down to 3, where epochs are costly; and three times as long without the linear path.
     batch_size : int, default=32
     learning_rate : float or "auto", default="auto"
-        "auto" is 0.015 beside the linear path, and 0.002 for the plain network.
+        "auto" is 0.015 beside the linear path, and 0.002 for the network alone.
     weight_decay : float, default=0.01
     class_weight : dict, "balanced" or None, default=None
     n_jobs : int, optional
         Inner folds to train at once.
     device : str, default="cpu"
+        Where the networks run.
     random_state : int, RandomState or None, default=None
     verbose : int, default=0
         Show progress bars.
@@ -103,10 +257,25 @@ class SignedGCNClassifier(NetworkClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1 or n_classes, n_channels, n_regions, n_regions)
+        The linear path's coefficients; of two classes, on the log-odds of the second.
+    block_coef_ : dict
+        The same for each block by name, with those that are no channel, such as amplitudes and covariates.
+    intercept_ : ndarray of shape (1 or n_classes,)
     network_weight_ : float
         The networks' weight in the logits.
     history_ : list of dict
-        ``fold``, ``epoch``, ``train_loss`` and ``valid_loss`` for each epoch of each network.
+        ``fold``, ``epoch``, ``train_loss`` and ``valid_loss`` for each epoch of each network, if any was trained.
+
+    See Also
+    --------
+    SignedGCNRegressor : The same model for numbers.
+    TaskAwareDagPipeline : This classifier in a loop with its graphs.
+
+    References
+    ----------
+    Yu et al. (2022). Learning task-aware effective brain connectivity for fMRI analysis with graph neural networks.
+    IEEE Big Data.
 
     Examples
     --------
@@ -118,228 +287,137 @@ class SignedGCNClassifier(NetworkClassifier):
     (30, 2)
     """
 
-    _parameter_constraints = {
-        **NetworkClassifier._parameter_constraints,
-        **shared("n_jobs"),
-        "linear_path": ["boolean"],
-        "network": ["boolean"],
-        "negative_edges": ["boolean"],
-        "compress_channels": ["boolean", StrOptions({"auto"})],
-        "n_layers": POSITIVE_COUNT,
-        "width": POSITIVE_COUNT,
-        "dropout": FRACTION,
-        "sparsity": [*NON_NEGATIVE, StrOptions({"auto"})],
-        "learning_rate": [*POSITIVE, StrOptions({"auto"})],
-        "patience": [*POSITIVE_COUNT, StrOptions({"auto"})],
-    }
-    n_channels_in_: int
-    n_features_in_: int
+    _parameter_constraints = {**GraphModel._parameter_constraints, **shared("class_weight")}
 
-    def __init__(
-        self,
-        *,
-        linear_path: bool = True,
-        network: bool = True,
-        negative_edges: bool = True,
-        compress_channels: bool | str = "auto",
-        n_layers: int = 1,
-        width: int = 8,
-        dropout: float = 0.2,
-        sparsity: float | str = "auto",
-        max_epochs: int = 200,
-        patience: int | str = "auto",
-        batch_size: int = 32,
-        learning_rate: Any = "auto",
-        weight_decay: float = 0.01,
-        class_weight: dict | str | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.linear_path = linear_path
-        self.network = network
-        self.negative_edges = negative_edges
-        self.compress_channels = compress_channels
-        self.n_layers = n_layers
-        self.width = width
-        self.dropout = dropout
-        self.sparsity = sparsity
-        self.max_epochs = max_epochs
-        self.patience = patience
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.device = device
-        self.random_state = random_state
-        self.verbose = verbose
+    class_weight: dict | str | None = None
 
-    def attribute(self, X: ArrayLike) -> np.ndarray:
-        """Return what each entry of each graph adds to the log-odds of each class.
+    def check_targets(self, y: ArrayLike, n_scans: int, sample_weight: Any = None, groups: Any = None) -> Targets:
+        """Check and encode `y`, as `fit` does."""
+        return check_labels(y, n_scans, sample_weight=sample_weight, class_weight=self.class_weight, groups=groups)
 
-        That is the gradient times the entry's distance from the training mean, which is exact for the linear path.
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probability of each class, of shape (n_scans, n_classes)."""
+        return softmax(self._scores(X), axis=1)
 
-        Returns
-        -------
-        attributions : ndarray of shape (n_scans, n_classes, n_channels, n_regions, n_regions)
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the most probable class of each scan."""
+        most_probable = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
+
+    def _keep(self, fit: Fit, targets: Targets, y: Any) -> None:
+        self.classes_ = targets.classes
+
+    def _slopes(self, scores: np.ndarray, column: int) -> np.ndarray:
+        own = np.arange(scores.shape[1]) == column
+        return own - softmax(np.where(own, -np.inf, scores), axis=1)
+
+    def _as_reported(self, rows: np.ndarray) -> np.ndarray:
+        return np.diff(rows, axis=0) if len(rows) == 2 else rows
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SignedGCNRegressor(RegressorMixin, GraphModel):
+    """Predict numbers from graphs, as `SignedGCNClassifier` predicts classes.
+
+    `y` may have many columns, and NaN where a value is missing. Each column has its own penalties and calibration.
+
+    Parameters
+    ----------
+    confounds, covariates : str or list of str, optional
+        Keys of ``Scan.covariates`` whose effects are removed, and those to predict from beside the graphs.
+    linear_path, network, negative_edges, compress_channels, n_layers, width, dropout, sparsity
+        The model, as in `SignedGCNClassifier`.
+    max_epochs, patience, batch_size, learning_rate, weight_decay, n_jobs, device, random_state, verbose
+        Its training, likewise.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape ([n_targets,] n_channels, n_regions, n_regions)
+    block_coef_ : dict
+    intercept_ : float or ndarray of shape (n_targets,)
+    network_weight_ : float
+    history_ : list of dict
+        As in `SignedGCNClassifier`.
+    target_names_ : list of str, or None
+        The columns of `y`, if it was a DataFrame.
+    error_quantiles_ : ndarray of shape (201, n_targets)
+        The absolute held-out error that covers 0, 0.5, ... 100 percent of new scans.
+
+    See Also
+    --------
+    SignedGCNClassifier : The same model for classes.
+    TaskAwareDagRegressor : This regressor with its graphs, from scans.
+
+    References
+    ----------
+    Barber et al. (2021). Predictive inference with the jackknife+. Annals of Statistics 49.
+
+    Examples
+    --------
+    >>> graphs = np.random.default_rng(0).normal(size=(80, 4, 4))
+    >>> age = 40 + 10 * graphs[:, 0, 1]
+    >>> model = SignedGCNRegressor(random_state=0).fit(graphs[:60], age[:60])
+    >>> model.score(graphs[60:], age[60:]) > 0.9
+    True
+    >>> lower, upper = model.predict_interval(graphs[60:], coverage=0.9)
+    """
+
+    def check_targets(self, y: ArrayLike, n_scans: int, sample_weight: Any = None, groups: Any = None) -> Targets:
+        """Check and encode `y`, as `fit` does."""
+        return check_numbers(y, n_scans, sample_weight=sample_weight, groups=groups)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the predictions, shaped as `y` was."""
+        return self._as_reported(self._scores(X).T).T
+
+    @validate_params({"coverage": [Interval(Real, 0, 1, closed="neither")]}, prefer_skip_nested_validation=True)
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """Return lower and upper bounds that hold this share of new subjects' values, by the held-out errors.
+
+        They are infinite where training had too few subjects to vouch for the share: 9 for 0.9, and 19 for 0.95.
         """
-        check_is_fitted(self, "weights_")
-        module = self._module()
-        graphs = to_tensor(as_stack(X, self, reset=False), self.device).requires_grad_()
-        logits = module(*graphs.unbind(1))
-        others = logits[:, None] + (1 - torch.eye(len(self.classes_), device=graphs.device)).log()
-        log_odds = (logits - others.logsumexp(dim=-1)).sum(dim=0)
-        gradients = [torch.autograd.grad(total, graphs, retain_graph=True)[0] for total in log_odds]
-        deviations = graphs.detach() - module.get_buffer("mean_graph").float()
-        return (torch.stack(gradients, dim=1) * deviations[:, None]).cpu().numpy()
+        predicted = self.predict(X)
+        margin = self._as_reported(self.error_quantiles_[np.searchsorted(_COVERAGES, coverage - 1e-9)])
+        return predicted - margin, predicted + margin
 
-    def _validate_params(self) -> None:
-        super()._validate_params()
-        if not (self.linear_path or self.network):
-            raise ValueError("linear_path and network are both False, which leaves no model. Set one to True.")
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R², as the mean over targets, each on the scans that have it."""
+        return known_r2(y, self.predict(X), sample_weight)
 
-    def _batches(self, X: Any, *, reset: bool) -> GraphStack:
-        return GraphStack.from_array(as_stack(X, self, reset=reset), check_device(self.device))
+    def _keep(self, fit: Fit, targets: Targets, y: Any) -> None:
+        self.target_ndim_ = np.asarray(y).ndim
+        self.target_names_ = list(map(str, y.columns)) if hasattr(y, "columns") else None
+        quantiles = []
+        for errors in np.abs(fit.held_out - targets.values).T:
+            known = np.isfinite(errors)
+            weights = (targets.subject_weights / targets.weights)[known]
+            # A new subject counts too, and may err by more than all of these.
+            errors, weights = np.append(errors[known], np.inf), np.append(weights, 1)
+            order = np.argsort(errors)
+            quantiles.append(errors[order][np.searchsorted(weights[order].cumsum(), _COVERAGES * weights.sum() - 1e-6)])
+        self.error_quantiles_ = np.array(quantiles).T
 
-    def _fit(self, batches: Any, labels: Targets, rng: np.random.RandomState) -> None:
-        if not labels.weights.all():
-            weighted = np.flatnonzero(labels.weights)
-            batches, labels = batches.subset(weighted), labels.subset(weighted)
-        self._fit_round(batches, labels, inner_folds(labels.strata, labels.subjects, N_FOLDS, rng), rng, Round([]))
+    def _slopes(self, scores: np.ndarray, column: int) -> np.ndarray:
+        return np.zeros_like(scores) + (np.arange(scores.shape[1]) == column)
 
-    def _fit_round(
-        self,
-        graphs: GraphStack,
-        labels: Targets,
-        folds: list[Fold],
-        rng: np.random.RandomState,
-        previous: Round,
-        focus: bool = False,
-    ) -> Round:
-        """Fit, starting from the previous round's networks and, with `focus`, from its penalties too."""
-        if len(graphs) > MAX_SCANS:
-            raise ValueError(f"Got {len(graphs)} scans; the limit is {MAX_SCANS}. Fit on a sample of them.")
-        paths = [fit_ridge(graphs, labels, folds)] if self.linear_path else []
-        if focus and previous.ridge is not None:
-            paths.append(fit_focused(graphs, labels, folds, previous.ridge))
-        scores = [path.held_out for path in paths]
-        min_gains = [_MIN_FOCUS_GAIN] * (len(paths) - 1)
+    def _as_reported(self, rows: np.ndarray) -> np.ndarray:
+        return rows[0] if self.target_ndim_ == 1 else rows
 
-        networks: list[ChannelNetwork] = []
-        self.history_: list[dict[str, float]] = []
-        if self.network:
-            offsets = fit_blend(scores, labels, min_gains).logits(scores) if paths else 0 * labels.values
-            networks, held_out, self.history_ = self._train_networks(
-                graphs, labels, folds, rng, previous.networks, offsets
-            )
-            scores.append(held_out)
-            min_gains += [_MIN_NETWORK_GAIN] * bool(paths)
-
-        blend = fit_blend(scores, labels, min_gains)
-        members = [*(networks[fold : fold + 1] for fold in range(len(folds))), networks]
-        models = [self._assemble(graphs, paths, index, member, blend) for index, member in enumerate(members)]
-        self.weights_ = weights_of(models[-1])
-        self.network_weight_ = models[-1].network_weight.item()
-        return Round(networks, paths[0] if paths else None, models)
-
-    def _train_networks(
-        self,
-        graphs: GraphStack,
-        labels: Targets,
-        folds: list[Fold],
-        rng: np.random.RandomState,
-        starts: list[ChannelNetwork],
-        offsets: np.ndarray,
-    ) -> TrainedNetworks:
-        """Train a network a fold to add to the `offsets`, and return them with their held-out scores."""
-        generators = [make_generator(rng) for _ in folds]
-        mean_graph = graphs.mean()
-        if not self._compresses:
-            graphs = graphs.with_edges_summed()
-        residuals = _WithOffsets(graphs, to_tensor(offsets, self.device))
-        self._n_scans = len(graphs)
-
-        def train_fold(index: int) -> tuple[ChannelNetwork, list[dict[str, float]], np.ndarray]:
-            fold, generator = folds[index], generators[index]
-            with one_torch_thread():
-                network = deepcopy(starts[index]) if starts else initialize(self._network, generator, self.device)
-                network.requires_grad_().mean_graph.copy_(mean_graph)
-                history = self._train(_Residual(network), residuals, labels, generator, *fold)
-                return network, history, self._logits(network, graphs, fold.test)
-
-        results = thread_map(train_fold, range(len(folds)), n_jobs=self.n_jobs)
-        held_out = np.zeros_like(offsets)
-        networks, histories, scores = zip(*results, strict=True)
-        held_out[np.concatenate([fold.test for fold in folds])] = np.concatenate(scores)
-        history = [{"fold": index, **row} for index, rows in enumerate(histories) for row in rows]
-        return TrainedNetworks(list(networks), held_out, history)
-
-    def _assemble(
-        self, graphs: GraphStack, paths: list[LinearPath], index: int, networks: list[ChannelNetwork], blend: Blend
-    ) -> GraphClassifier:
-        model = GraphClassifier(networks, *self._sizes()).to(self.device).eval().requires_grad_(False)
-        model.mean_graph.copy_(graphs.mean())
-        model.intercept += to_tensor(blend.intercept, self.device)
-        for weight, path in zip(blend.weights, paths, strict=False):
-            model.coef += weight * path.coefs[index]
-            model.intercept += weight * path.intercepts[index]
-        model.network_weight += blend.weights[len(paths) :].sum()
-        return model
-
-    def _sizes(self) -> tuple[int, int, int]:
-        return len(self.classes_), self.n_channels_in_, self.n_features_in_
-
-    def _build(self) -> GraphClassifier:
-        return GraphClassifier([self._network() for _ in range(N_FOLDS * self.network)], *self._sizes())
-
-    def _module(self) -> nn.Module:
-        # In single precision, rounding would depend on a scan's place in its batch.
-        return super()._module().double()
-
-    def _network(self) -> ChannelNetwork:
-        n_classes, n_channels, n_regions = self._sizes()
-        widths = (self.width,) * self.n_layers
-        gcn = SignedGCN(n_regions, n_classes, widths, _HEAD_WIDTH, self.dropout, self.negative_edges)
-        return ChannelNetwork(gcn, n_channels, n_regions, self._compresses)
-
-    @property
-    def _compresses(self) -> bool:
-        return self.n_channels_in_ > 3 if self.compress_channels == "auto" else bool(self.compress_channels)
-
-    def _setting(self, name: str) -> float:
-        value = getattr(self, name)
-        return (_BESIDE_LINEAR_PATH if self.linear_path else _PLAIN)[name] if value == "auto" else value
-
-    def _loss(self, module: Any, inputs: tuple[Tensor, ...], targets: Tensor) -> Tensor:
-        penalty = self._setting("sparsity") * self._n_scans**-0.5 * module.network.gcn.group_lasso()
-        return super()._loss(module, inputs, targets) + penalty
-
-    def _recipe(self) -> Recipe:
-        patience = self.patience
-        if isinstance(patience, str):
-            affordable = _PATIENCE_IN_ENTRIES / (self._n_scans * (self.n_features_in_**2 + _OVERHEAD_IN_ENTRIES))
-            patience = max(3, int(min(affordable, self._n_scans / 4))) * (1 if self.linear_path else 3)
-        return Recipe(self.max_epochs, self.batch_size, self._setting("learning_rate"), self.weight_decay, patience)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
-class _WithOffsets:
-    def __init__(self, graphs: GraphStack, offsets: Tensor) -> None:
-        self.graphs = graphs
-        self.offsets = offsets
+def known_r2(y: ArrayLike, predicted: np.ndarray, sample_weight: ArrayLike | None) -> float:
+    """Return the mean R² of targets with missing values."""
+    from sklearn.metrics import r2_score
 
-    def __len__(self) -> int:
-        return len(self.graphs)
-
-    def __getitem__(self, scans: np.ndarray) -> tuple[Tensor, ...]:
-        return self.offsets[scans], *self.graphs[scans]
-
-
-class _Residual(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, offsets: Tensor, *channels: Tensor) -> Tensor:
-        return offsets + self.network(*channels)
+    values, predicted = (np.asarray(part, float).reshape(len(predicted), -1).T for part in (y, predicted))
+    weights = np.ones(predicted.shape[1]) if sample_weight is None else np.asarray(sample_weight)
+    pairs = zip(values, predicted, ~np.isnan(values), strict=True)
+    return float(
+        np.mean(
+            [r2_score(a[known], b[known], sample_weight=weights[known]) for a, b, known in pairs if known.sum() > 1]
+        )
+    )

@@ -15,7 +15,7 @@ import skconn
 from skconn.benchmark import acquisition
 from skconn.benchmark.cohort import Cohort, by_atlas, check_cohort, infer_task
 from skconn.benchmark.prose import describe
-from skconn.connectivity.confounds import CovariateWarning
+from skconn.data.covariates import CovariateWarning
 from skconn.data.scans import DeadRegionWarning
 from skconn.inspection.regions import check_networks
 from skconn.io import atomic_write

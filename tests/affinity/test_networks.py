@@ -36,9 +36,13 @@ def test_unexplained_signal_is_a_ridge_residual(shape):
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=12))
-def test_no_window_reaches_past_a_censored_frame(usable):
+def test_a_window_bridges_censored_frames_or_stops_at_them(usable):
     values = torch.arange(1.0, len(usable) + 1) * torch.tensor(usable)
-    windows = sliding_windows(values[None, :, None], torch.tensor(usable).float())[0, :, :, 0]
+    windows = sliding_windows(values[None, :, None], torch.tensor(usable).float(), False)[0, :, :, 0]
+    if any(usable):
+        bridged = sliding_windows(values[None, :, None], torch.tensor(usable).float())[0, KERNEL // 2, :, 0]
+        kept = np.flatnonzero(usable)
+        assert_allclose(bridged, np.interp(range(len(usable)), kept, kept + 1), rtol=1e-6)
     for frame, tap in itertools.product(np.flatnonzero(usable), range(KERNEL)):
         source = frame + tap - KERNEL // 2
         reachable = 0 <= source < len(usable) and all(usable[min(frame, source) : max(frame, source) + 1])

@@ -30,6 +30,7 @@ from skconn.baselines import (
 )
 from skconn.baselines.layers import strongest_edges
 from skconn.benchmark import make_model
+from skconn.nn.runtime import restore
 
 V = 6
 PAIRS = list(product(range(V), repeat=2))
@@ -67,7 +68,7 @@ def test_crops_are_runs_of_usable_frames_and_short_scans_repeat():
 def test_batch_norms_end_with_the_statistics_of_unmixed_scans():
     graphs = symmetric(8).numpy()
     model = BrainGBClassifier(max_epochs=1, random_state=0).fit(graphs, [0, 1] * 4)
-    module = model._module()
+    module = restore(model._build, model.weights_, "cpu")
     hidden = leaky_relu(module.layers[0](*model._batches(graphs, reset=False)[np.arange(8)]), 0.2)
     assert_close(module.between[1].running_var, hidden.var(dim=(0, 1)))
 

@@ -22,7 +22,11 @@ CLASSIFIERS = [
 ]
 # These take a table of edges, as scikit-learn's own do.
 VECTOR_REGRESSORS = [baselines.CPMRegressor(), baselines.KernelRidgeRegressor(), baselines.RidgeRegressor()]
-ESTIMATORS = TRANSFORMERS + CLASSIFIERS
+REGRESSORS = [
+    skconn.SignedGCNRegressor(**QUICK_GCN),
+    skconn.TaskAwareDagRegressor(regressor=skconn.SignedGCNRegressor(**QUICK_GCN)),
+]
+ESTIMATORS = TRANSFORMERS + CLASSIFIERS + REGRESSORS
 
 
 def name_of(estimator):
@@ -30,7 +34,7 @@ def name_of(estimator):
 
 
 def takes_graphs(estimator):
-    return isinstance(estimator, skconn.SignedGCNClassifier | baselines.base.GraphBaseline)
+    return isinstance(estimator, skconn.SignedGCNClassifier | skconn.SignedGCNRegressor | baselines.base.GraphBaseline)
 
 
 def input_for(estimator, scans):
@@ -38,4 +42,5 @@ def input_for(estimator, scans):
 
 
 def output_of(estimator, X):
-    return estimator.predict_proba(X) if hasattr(estimator, "predict_proba") else estimator.transform(X)
+    method = next(name for name in ("predict_proba", "predict", "transform") if hasattr(estimator, name))
+    return getattr(estimator, method)(X)

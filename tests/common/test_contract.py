@@ -25,7 +25,7 @@ from tests.common.estimators import (
     takes_graphs,
 )
 
-LABELS = np.array(["control", "patient"] * 6)
+LABELS = np.arange(12) % 2
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=name_of)
 
 
@@ -38,7 +38,7 @@ def uneven_scans(n_regions=5):
 
 def test_no_public_estimator_is_left_out():
     public = [getattr(package, name) for package in (skconn, baselines) for name in package.__all__]
-    tested_alone = {skconn.ConfoundRemover, skconn.CovariateEncoder, skconn.RandomPatches}
+    tested_alone = {skconn.AtlasUnion, skconn.ConfoundRemover, skconn.CovariateEncoder, skconn.RandomPatches}
     estimators = {value for value in public if isinstance(value, type) and issubclass(value, BaseEstimator)}
     assert estimators == {type(estimator) for estimator in ESTIMATORS + VECTOR_REGRESSORS} | tested_alone
 

@@ -45,10 +45,13 @@ def lifted_class(base):
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = True, False
         if tags.classifier_tags:
             tags.classifier_tags.poor_score = True  # one or two epochs; other tests show that each model learns
+        if tags.regressor_tags:
+            tags.regressor_tags.poor_score = True
         return tags
 
     methods = {name: fitting(name) for name in ("fit", "fit_transform") if hasattr(base, name)}
-    methods |= {name: applying(name) for name in ("transform", "predict_proba") if hasattr(base, name)}
+    applied = ("transform", "predict_proba" if hasattr(base, "predict_proba") else "predict")
+    methods |= {name: applying(name) for name in applied if hasattr(base, name)}
     return type(f"Lifted{base.__name__}", (base,), {**methods, "__sklearn_tags__": tags, "__module__": __name__})
 
 
@@ -62,7 +65,7 @@ def test_common_checks(estimator):
     expected = EXPECTED_FAILURES | (CROSS_FITTED if name_of(estimator) == "TaskAwareDagPipeline" else {})
     results = check_estimator(lifted, expected_failed_checks=expected, on_fail=None, on_skip=None)
     assert {row["check_name"]: row["exception"] for row in results if row["status"] == "failed"} == {}
-    assert sum(row["status"] == "passed" for row in results) >= (55 if hasattr(estimator, "predict") else 45)
+    assert sum(row["status"] == "passed" for row in results) >= (55 if hasattr(estimator, "predict_proba") else 45)
 
 
 @pytest.mark.parametrize("estimator", VECTOR_REGRESSORS, ids=name_of)

@@ -23,7 +23,7 @@ import skconn
 from skconn import ConfoundRemover, FunctionalConnectivity, Scan
 from skconn.benchmark import MODEL_NAMES
 from skconn.io import load_model, save_model
-from tests.sharing.version_1 import FOLDER, NAMES, quick_model, tiny_cohort
+from tests.sharing.version_1 import FOLDER, quick_model, results, tiny_cohort
 
 SIGNALS, LABELS = tiny_cohort()
 SCANS = [
@@ -144,10 +144,16 @@ def test_the_device_and_the_cache_stay_behind(reload, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("name", NAMES)
-def test_files_of_version_1_still_load(name):
+@pytest.mark.filterwarnings("ignore::skconn.DeadRegionWarning")
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.skops")))
+def test_files_of_version_1_give_what_they_did_also_when_saved_again(name, reload):
     expected = json.loads((FOLDER / "predictions.json").read_text())[name]
-    np.testing.assert_allclose(load_model(FOLDER / f"{name}.skops").predict_proba(SIGNALS)[:, 1], expected, atol=1e-4)
+    model = load_model(FOLDER / f"{name}.skops")
+    for found in (results(model), results(reload(model))):
+        assert found.keys() == expected.keys()
+        for method, values in expected.items():
+            np.testing.assert_allclose(found[method], values, atol=1e-4)
+    clone(model).fit(SCANS, LABELS)
 
 
 def test_parts_that_keep_training_data_or_code_are_not_saved(reload, tmp_path):

@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numba.core import caching
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
 
-from skconn import Scan, SVARDagConnectivity
+from skconn import Scan, SignedGCNClassifier, SVARDagConnectivity, TaskAwareDagPipeline
 from skconn._utils.jit import compiled
+from skconn.datasets import make_cohort
 from skconn.numerics.svar import moments
 from tests.svar.processes import random_dag, simulate
 
@@ -77,14 +80,13 @@ def test_stability_needs_a_cohort(scans):
 @pytest.fixture
 def computed(monkeypatch):
     """A list that grows whenever a scan's moments are computed."""
-    calls, standardize = [], moments.standardize
-    monkeypatch.setattr(moments, "standardize", lambda signals: calls.append(1) or standardize(signals))
+    calls, window_ends = [], moments.window_ends
+    monkeypatch.setattr(moments, "window_ends", lambda *args: calls.append(1) or window_ends(*args))
     return calls
 
 
-@structures
-def test_memory_is_keyed_on_content_and_settings(structure, scans, tmp_path, computed):
-    model = SVARDagConnectivity(structure=structure, output="matrix", memory=tmp_path)
+def test_memory_keeps_each_scans_own_graph_by_its_content_and_the_settings(scans, tmp_path, computed):
+    model = SVARDagConnectivity(structure="scan", output="matrix", memory=tmp_path)
     first = model.fit_transform(scans)
     assert len(computed) == 6
     model.set_params(output="vector").fit_transform([np.asfortranarray(scan) for scan in scans[:4]])
@@ -92,7 +94,21 @@ def test_memory_is_keyed_on_content_and_settings(structure, scans, tmp_path, com
     model.fit_transform([scans[0][::-1]])
     model.set_params(n_lags=2).fit_transform(scans[:1])
     assert len(computed) == 8
-    np.testing.assert_array_equal(first, SVARDagConnectivity(structure=structure, output="matrix").fit_transform(scans))
+    np.testing.assert_array_equal(first, SVARDagConnectivity(structure="scan", output="matrix").fit_transform(scans))
+
+
+@pytest.mark.parametrize("kind", ["loop", "pipeline"])
+def test_a_search_with_memory_solves_each_folds_graphs_once(kind, tmp_path, computed):
+    cohort = make_cohort(24, 6, 60, random_state=0)
+
+    def search(widths, memory):
+        computed.clear()
+        steps = [("graphs", SVARDagConnectivity(memory=memory)), ("classifier", SignedGCNClassifier(random_state=0))]
+        model = Pipeline(steps) if kind == "pipeline" else TaskAwareDagPipeline(mu=0, memory=memory, random_state=0)
+        grid = GridSearchCV(model, {"classifier__width": widths}, cv=2, scoring="neg_log_loss", refit=False)
+        return grid.fit(cohort.scans, cohort.labels).best_score_, len(computed)
+
+    assert search([2, 4, 8], tmp_path) == search([2], None)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -6,10 +6,10 @@ import torch
 from scipy.linalg import expm
 from scipy.signal import butter, sosfiltfilt
 
-from skconn import Scan, SVARDagConnectivity
+from skconn import SVARDagConnectivity
 from skconn.numerics.svar import gradient
 from skconn.numerics.svar.acyclic import acyclic_part
-from skconn.numerics.svar.objective import dense_objective, family_objective, family_residual_variances
+from skconn.numerics.svar.objective import dense_objective
 from tests.svar.processes import f1, is_acyclic, random_dag, simulate
 
 
@@ -31,23 +31,6 @@ def test_gradient_equals_finite_differences(rng):
     weights = torch.tensor(0.3 * rng.standard_normal((2, 8, 4)), requires_grad=True)
     covariances, l1 = windows.mT @ windows / 50, torch.tensor([0.1, 0.2])
     assert torch.autograd.gradcheck(lambda w: dense_objective(w, covariances, l1, 10), weights)
-
-
-@pytest.mark.filterwarnings("ignore::skconn.data.scans.DeadRegionWarning")
-@pytest.mark.parametrize("structure", ["cohort", "scan"])
-def test_solved_weights_minimise_the_family_objective(structure, rng):
-    dag = random_dag(8, rng)
-    scans = [simulate(dag, 100, rng) for _ in range(4)]
-    scans[0][:, 3] = 0
-    model, scan = SVARDagConnectivity(2, structure=structure, output="matrix").fit(scans), Scan(scans[0])
-    families = model._solve(scan)
-    weights = torch.tensor(families.weights, requires_grad=True)
-    moments = torch.tensor(model._family_moments(scan, families)).double()
-    family_objective(weights, moments).backward()
-    assert weights.abs().max() > 0.2
-    assert weights.grad.abs().max() < 1e-5
-    variances = family_residual_variances(weights.detach(), moments)
-    np.testing.assert_allclose(variances, families.noise_variances, atol=2e-4)
 
 
 def test_gradient_solver_recovers_each_graph_whatever_its_batch(rng):

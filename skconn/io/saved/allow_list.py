@@ -14,6 +14,7 @@ from sklearn.utils import Bunch
 
 import skconn
 from skconn import baselines
+from skconn.prediction.predictor import Predictor
 
 _DATA = [bool, dict, float, int, list, set, str, tuple, Bunch]
 _ARRAYS = [np.dtype, np.ma.MaskedArray, np.ndarray, np.random.RandomState, *np.sctypeDict.values()]
@@ -90,6 +91,8 @@ def relocate(schema: Any, *, saving: bool) -> None:
 
 def _our_class(name: str) -> type | None:
     package, short_name = name.partition(".")[0], name.rpartition(".")[2]
+    if (package, short_name) == ("skconn", Predictor.__name__):
+        return Predictor
     for public in (skconn, baselines) if package == "skconn" else ():
         found = getattr(public, short_name) if short_name in public.__all__ else None
         if isinstance(found, type) and issubclass(found, BaseEstimator):

@@ -59,6 +59,7 @@ def _rebuild(key: Any, value: Any, convert: Callable[[Any, Any], Any], finish: C
     value = convert(key, value)
     if isinstance(value, BaseEstimator):
         value = copy(value)
+        vars(value).pop("_seen_subjects", None)
         vars(value).update({name: _rebuild(name, part, convert, finish) for name, part in vars(value).items()})
         if finish and type(value).__module__.startswith("skconn."):
             finish(value)

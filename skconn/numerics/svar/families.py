@@ -17,7 +17,8 @@ class Families(NamedTuple):
     weights: np.ndarray  # (n_regions, width), zero where padded
     noise_variances: np.ndarray  # (n_regions,), zero for a dead region
     n_frames: int
-    converged: bool
+    ridge: float
+    converged: bool = True
 
     def dense(self, n_lags: int) -> np.ndarray:
         """Return weights of shape (1 + n_lags, n_regions, n_regions), where ``[k, i, j]`` is i, k frames ago, on j."""
@@ -31,7 +32,9 @@ class Families(NamedTuple):
         lags, sources = np.divmod(self.parents, len(regions))
         parents = np.where(lags < 0, -1, lags * len(regions) + regions[sources]).astype(np.int32)
         rows = np.argsort(regions)
-        return Families(parents[rows], self.weights[rows], self.noise_variances[rows], self.n_frames, self.converged)
+        return self._replace(
+            parents=parents[rows], weights=self.weights[rows], noise_variances=self.noise_variances[rows]
+        )
 
 
 def dag_of(parents: np.ndarray) -> np.ndarray:
@@ -61,24 +64,31 @@ def complete_parents(parents: np.ndarray, n_lags: int, along_edges: bool) -> np.
     return completed
 
 
-def solve_families(moments: Moments, parents: np.ndarray, shrinkage: float, converged: bool) -> Families:
-    """Return the weights that minimise each region's residual variance under `family_moments`."""
-    weights, noise_variances = _solve(moments.covariance, parents, _ridge(moments, parents, shrinkage))
-    return Families(parents, weights, noise_variances, moments.n_frames, converged)
+def solve_families(moments: Moments, parents: np.ndarray, ridge: float) -> Families:
+    """Return the weights that minimise each region's residual variance, with `ridge` added to its parents'."""
+    weights, noise_variances = _solve(moments.covariance, parents, ridge)
+    return Families(parents, weights.astype(np.float32), noise_variances, moments.n_frames, ridge)
 
 
-def family_moments(moments: Moments, parents: np.ndarray, shrinkage: float) -> np.ndarray:
-    """Return each region's shrunk covariance with its parents, of shape (n_regions, 1 + width, 1 + width).
-
-    The region comes first. Padding has unit variance and no covariance, so its best weight is zero.
-    """
-    return _gather_all(moments.covariance, parents, _ridge(moments, parents, shrinkage))
-
-
-def _ridge(moments: Moments, parents: np.ndarray, shrinkage: float) -> float:
+def ridge_for(parents: np.ndarray, n_effective: float, shrinkage: float) -> float:
     """Return what to add to the parents' variances: little while frames far outnumber parents, then steeply more."""
-    load = np.count_nonzero(parents >= 0) / len(parents) / moments.n_effective
-    return shrinkage * load * (1 + 6 * load) + _MIN_VARIANCE
+    load = np.count_nonzero(parents >= 0) / len(parents) / n_effective
+    return float(shrinkage * load * (1 + 6 * load) + _MIN_VARIANCE)
+
+
+@compiled
+def curvature_products(
+    covariance: np.ndarray, parents: np.ndarray, ridge: float, change: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the shrunk covariance of each region's parents times a change of weights, and its absolute row sums."""
+    products, bounds = ridge * change, np.full(change.shape, ridge)
+    for region, slot in np.ndindex(parents.shape):
+        for other in range(parents.shape[1]):
+            if parents[region, slot] >= 0 and parents[region, other] >= 0:
+                entry = covariance[parents[region, slot], parents[region, other]]
+                products[region, slot] += entry * change[region, other]
+                bounds[region, slot] += abs(entry)
+    return products, bounds
 
 
 @inner
@@ -94,17 +104,6 @@ def _gather(covariance: np.ndarray, region: int, parents: np.ndarray, ridge: flo
             out[row + 1, column + 1] = out[column + 1, row + 1] = covariance[parents[row], parents[column]]
         out[row + 1, row + 1] = covariance[parents[row], parents[row]] + ridge
     return count
-
-
-@compiled
-def _gather_all(covariance: np.ndarray, parents: np.ndarray, ridge: float) -> np.ndarray:
-    n_regions, width = parents.shape
-    families = np.zeros((n_regions, width + 1, width + 1), np.float32)
-    for region in range(n_regions):
-        count = _gather(covariance, region, parents[region], ridge, families[region])
-        for slot in range(count + 1, width + 1):
-            families[region, slot, slot] = 1
-    return families
 
 
 @compiled

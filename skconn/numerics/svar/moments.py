@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skconn._utils.jit import compiled
-from skconn.numerics.signals import standardize, window_ends
+from skconn.numerics.frames import Frames, as_frames
+from skconn.numerics.signals import window_ends
 from skconn.numerics.svar.orientation import coskewness
 
 _RESIDUAL_LAGS = 6
@@ -15,20 +16,21 @@ class Moments(NamedTuple):
     """Moments of standardised signals, over the windows that no censored frame interrupts."""
 
     covariance: np.ndarray  # (n_columns, n_columns), float32
-    coskewness: np.ndarray | None  # (n_regions, n_regions); only orientation needs it
+    coskewness: np.ndarray | None  # (n_regions, n_regions); only the search needs it
     n_frames: int
-    n_effective: float
+    n_effective: float  # likewise; NaN where it was not asked for
 
 
-def scan_moments(signals: np.ndarray, n_lags: int, with_skew: bool = True) -> Moments:
+def scan_moments(scan: Frames | np.ndarray, n_lags: int, for_search: bool = True) -> Moments:
     """Return the moments of one checked scan."""
-    scores, usable = standardize(signals)
-    scores = scores.astype(np.float32)
-    ends = window_ends(usable, n_lags)
-    windows = scores[ends[:, np.newaxis] - np.arange(n_lags + 1)].reshape(len(ends), -1)
+    frames = as_frames(scan)
+    ends = window_ends(frames.usable, n_lags)
+    windows = frames.scores[ends[:, np.newaxis] - np.arange(n_lags + 1)].reshape(len(ends), -1)
     windows *= np.float32(len(ends) ** -0.5)
-    skew = coskewness(scores) / usable.sum() if with_skew else None
-    return Moments(windows.T @ windows, skew, len(ends), len(ends) / redundancy(scores, usable, n_lags))
+    if not for_search:
+        return Moments(windows.T @ windows, None, len(ends), np.nan)
+    n_effective = len(ends) / redundancy(frames.scores, frames.usable, n_lags)
+    return Moments(windows.T @ windows, coskewness(frames.scores) / frames.n_usable, len(ends), n_effective)
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""The objective of Yu et al. (Eq. 8-13) in torch, for dense weights and for families inside a known order.
+"""The objective of Yu et al. (Eq. 8-13) in torch.
 
 Every function returns one value a scan, over any leading batch axes.
 """
@@ -15,23 +15,9 @@ def residual_variances(weights: Tensor, covariance: Tensor) -> Tensor:
     return ((2 * filters - fixed) * (covariance @ fixed)).sum(-2)
 
 
-def family_residual_variances(weights: Tensor, moments: Tensor) -> Tensor:
-    """Return the same, for `weights` (n_regions, width) and family `moments` (n_regions, 1 + width, 1 + width)."""
-    filters = torch.nn.functional.pad(-weights, (1, 0), value=1.0)
-    return (filters * (filters.unsqueeze(-2) @ moments).squeeze(-2)).sum(-1)
-
-
 def gaussian_loss(variances: Tensor) -> Tensor:
     """Return the negative log-likelihood of a frame under an acyclic graph, less constants: Eq. 11, negated."""
     return 0.5 * variances.log().sum(-1)
-
-
-def family_objective(weights: Tensor, moments: Tensor) -> Tensor:
-    """Return the objective on a fixed acyclic structure, where the determinant is 1 and the cycle penalty 0.
-
-    The structure's sparsity stands in for the L1 term, so `solve_families` gives the exact minimum.
-    """
-    return gaussian_loss(family_residual_variances(weights, moments))
 
 
 def cyclicity(dag: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from skconn import __version__
 from skconn.numerics.svar.evidence import Evidence, scan_evidence
-from skconn.numerics.svar.families import Families, complete_parents, solve_families
+from skconn.numerics.svar.families import Families, complete_parents, ridge_for, solve_families
 from skconn.numerics.svar.moments import scan_moments
 from skconn.numerics.svar.search import Structure, search_structure
 
@@ -43,7 +43,8 @@ def solve_separately(batch: Sequence[np.ndarray], settings: Settings) -> list[Fa
     solutions = []
     for scan, structure, order in zip(moments, structures, orders, strict=True):
         parents = complete_parents(structure.parents, settings.n_lags, along_edges=False)
-        solutions.append(solve_families(scan, parents, settings.shrinkage, structure.converged).renumbered(order))
+        families = solve_families(scan, parents, ridge_for(parents, scan.n_effective, settings.shrinkage))
+        solutions.append(families._replace(converged=structure.converged).renumbered(order))
     return solutions
 
 

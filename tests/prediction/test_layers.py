@@ -5,9 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from skconn.nn.signed_gcn import Propagation, SignedConvolution, SignedGCN
-from skconn.nn.stack import Channel, GraphStack
-from skconn.nn.task_loss import MARGIN, confidence, contrastive_loss
+from skconn.nn.signed_gcn import MARGIN, Propagation, SignedConvolution, SignedGCN, contrastive_loss
 
 
 def convolve(adjacency, nodes, positive_weights, negative_weights):
@@ -52,20 +50,6 @@ def test_negative_edges_matter_unless_ignored(negative_edges):
     network = SignedGCN(4, 2, (3,), 5, dropout=0, negative_edges=negative_edges).eval()
     adjacency, nodes = torch.randn(2, 2, 4, 4)
     assert torch.equal(network(adjacency, nodes), network(adjacency.relu(), nodes)) != negative_edges
-
-
-def test_a_sparse_channel_acts_as_its_dense_twin():
-    dense = torch.zeros(5, 9)
-    dense[:, [1, 5]] = torch.randn(5, 2, generator=torch.Generator().manual_seed(0))
-    stack = GraphStack([Channel(dense, 3), Channel(dense[:, [1, 5]], 3, torch.tensor([1, 5]))])
-    assert torch.equal(*stack[np.array([4, 0])])
-    assert_allclose(stack.channels[1].gram, (dense - dense.mean(0)) @ (dense - dense.mean(0)).T, atol=1e-6)
-    assert torch.equal(stack.entries(torch.tensor([9 + 5, 1])), dense[:, [5, 1]])
-
-
-def test_confidence_runs_from_doubt_to_certainty():
-    logits = torch.tensor([[0.0, 0, 0], [50, 0, 0], [0, 0, -50]])
-    assert_allclose(confidence(logits), [0, 1, 1 - np.log(2) / np.log(3)], atol=1e-6)
 
 
 def test_contrastive_loss_is_hinged():

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -6,9 +8,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 
-from skconn import SVARDagConnectivity, TaskAwareDagPipeline
+from skconn import TaskAwareDagPipeline
 from skconn.benchmark import make_model
 from skconn.datasets import make_cohort
+from skconn.numerics.svar.moments import scan_moments
 
 COHORT = make_cohort(36, 6, 80, effect_size=3, random_state=0)
 X, y = COHORT.scans, COHORT.labels
@@ -55,7 +58,7 @@ def test_without_the_loop_labels_shape_no_graph(params):
 
 @pytest.mark.parametrize("structure", ["cohort", "scan"])
 def test_refinement_moves_weights_but_keeps_the_structure(structure):
-    model = quick(connectivity__structure=structure, n_rounds=2).fit(X, y)
+    model = quick(connectivity__structure=structure, n_rounds=2, mu=100, classifier__linear_path=False).fit(X, y)
     shaped, solved = model.transform(X), unshaped(model, X)
     assert_array_equal(shaped != 0, solved != 0)
     assert np.abs(shaped - solved).max() > 1e-4
@@ -81,13 +84,19 @@ def test_each_term_acts_through_the_graph_layers(ablation):
     assert np.abs(model.transform(X) - model.set_params(**{ablation: False}).transform(X)).max() > 1e-5
 
 
-def test_each_scan_is_solved_once_a_fit(monkeypatch):
-    solved, solve = [], SVARDagConnectivity._solve_batch
-    monkeypatch.setattr(
-        SVARDagConnectivity, "_solve_batch", lambda self, scans: solved.extend(scans) or solve(self, scans)
-    )
-    quick(n_rounds=3).fit(X, y)
-    assert solved == X
+def test_each_scans_moments_are_computed_once_and_no_network_trains_that_cannot_help(monkeypatch):
+    lengths = []
+
+    def counted(frames, *args, **options):
+        lengths.append(frames.n_usable)
+        return scan_moments(frames, *args, **options)
+
+    for module in [module for name, module in sys.modules.items() if name.startswith("skconn.")]:
+        if vars(module).get("scan_moments") is scan_moments:
+            monkeypatch.setattr(module, "scan_moments", counted)
+    model = quick(mu=0).fit(X, y)
+    assert lengths.count(80) == len(X)
+    assert (model.history_, model.classifier_.predictor_.networks) == ([], [])
 
 
 def test_nested_parameters_reach_parts_left_at_none():

@@ -45,7 +45,7 @@ def test_compression_learns_which_channel_matters():
     graphs[:, 2] = informative
     model = quick(linear_path=False, n_layers=3, max_epochs=40).fit(graphs[:120], y[:120])
     assert model.score(graphs[120:], y[120:]) > 0.9
-    assert np.abs(model.weights_["networks.0.blend.weight"]).argmax() == 2
+    assert np.abs(model.predictor_.networks[0]["blend.weight"]).argmax() == 2
 
 
 def test_three_scans_a_class_suffice():
@@ -100,7 +100,7 @@ def test_attributions_add_up_to_the_log_odds_of_the_linear_path():
 
 def test_fit_leaves_torchs_global_generator_alone():
     before = torch.get_rng_state()
-    quick().fit(*planted(12))
+    quick(network="always").fit(*planted(12))
     assert torch.equal(torch.get_rng_state(), before)
 
 
@@ -108,9 +108,9 @@ def test_ctrl_c_is_not_swallowed(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(SignedGCNClassifier, "_loss", interrupt)
+    monkeypatch.setattr("skconn.nn.signed_gcn.SignedGCN.group_lasso", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        quick().fit(*planted(12))
+        quick(network="always").fit(*planted(12))
 
 
 @pytest.mark.parametrize(

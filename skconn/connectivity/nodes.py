@@ -1,0 +1,46 @@
+"""The node features of a directed graph, and the views of them that keep the regions' amplitudes."""
+
+from typing import Any
+
+import numpy as np
+
+from skconn.data.blocks import Layout
+from skconn.numerics.amplitudes import OWN_UNITS, Z_SCORES, fit_amplitudes, relative_amplitudes, units_of
+from skconn.numerics.frames import Frames
+from skconn.numerics.tangent import TangentSpace, fit_reference
+
+#: With their shares of the node features' prior weight. The first is the tangent of signals that keep their amplitudes.
+VIEWS = {"covariances": 0.48, "amplitudes": 0.04}
+_UNITS = {Z_SCORES: "z-scored", OWN_UNITS: "in their own units"}
+
+
+def fit_nodes(cohort: list[Frames], halved: list[Frames], with_amplitudes: bool) -> dict[str, Any]:
+    """Return the reference of tangent node features."""
+    return fit_reference(cohort, halved) | {"amplitudes": fit_amplitudes(cohort) if with_amplitudes else {}}
+
+
+class NodeFeatures:
+    """Robust tangent features at a reference from `fit_nodes`, or without one, Pearson's correlations."""
+
+    def __init__(self, reference: dict[str, Any] | None) -> None:
+        self._space = reference and TangentSpace(reference)
+        self._amplitudes = (reference or {}).get("amplitudes", {})
+
+    def layouts(self, n_regions: int) -> dict[str, Layout]:
+        views = {"covariances": Layout.triangle(n_regions), "amplitudes": Layout.dense(n_regions)}
+        return {"nodes": Layout.triangle(n_regions), **(views if "mean" in self._amplitudes else {})}
+
+    def compute(self, frames: Frames, title: str) -> dict[str, np.ndarray]:
+        """Return a scan's array for each of the `layouts`."""
+        if not self._space:
+            return {"nodes": frames.kept.T @ frames.kept / frames.n_usable}
+        if (expected := self._amplitudes.get("units")) and (units := units_of(frames)) and units != expected:
+            raise ValueError(
+                f"{title} has signals that are {_UNITS[units]}, but those that fit saw were {_UNITS[expected]}. "
+                "Prepare all scans alike, or fit with amplitudes=False."
+            )
+        arrays = {"nodes": self._space.embed(frames)}
+        if "mean" in self._amplitudes:
+            scores, gains = relative_amplitudes(frames, self._amplitudes)
+            arrays |= {"covariances": self._space.embed(frames, gains), "amplitudes": scores}
+        return arrays

@@ -1,0 +1,48 @@
+"""Regional amplitudes, which z-scoring discards. They are relative, since a scan's overall scale means nothing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from skconn.numerics.frames import Frames
+
+Z_SCORES, OWN_UNITS = "z-scores", "own units"
+_MAX_DEVIATIONS = 3.0
+_MAX_LOG_GAIN = 1.0
+
+
+def log_amplitudes(frames: Frames) -> np.ndarray:
+    """Return the logarithm of each region's standard deviation less its mean over regions; NaN for a dead region."""
+    logarithms = np.log(frames.deviations, out=np.full(len(frames.live), np.nan), where=frames.live)
+    return logarithms - logarithms[frames.live].mean()
+
+
+def units_of(frames: Frames) -> str | None:
+    """Tell z-scores from signals in their own units. None where z-scores that lost frames could look like these."""
+    spread = np.log(frames.deviations[frames.live]).std()
+    if spread < (2e-3 if frames.live.sum() > 4 else 1e-6):  # a few regions may be alike by chance
+        return Z_SCORES
+    return OWN_UNITS if spread > 0.02 + frames.variance**0.5 else None
+
+
+def fit_amplitudes(cohort: Sequence[Frames]) -> dict[str, Any]:
+    """Return the cohort's ``units``, and its amplitudes' ``mean`` and ``spread`` unless any scan is z-scored."""
+    units = list(map(units_of, cohort))
+    if Z_SCORES in units:
+        return {"units": None if OWN_UNITS in units else Z_SCORES}
+    known = np.ma.masked_invalid(list(map(log_amplitudes, cohort)))
+    spread = known.std(axis=0).filled(0)
+    return {
+        "units": OWN_UNITS if units.count(OWN_UNITS) > len(units) / 2 else None,
+        "mean": known.mean(axis=0).filled(0),
+        # A few scans can understate a region's spread.
+        "spread": np.maximum(spread, max(np.median(spread), 1e-3)),
+    }
+
+
+def relative_amplitudes(frames: Frames, reference: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a scan's amplitudes beside the cohort's, as z-scores and as gains. Signal loss gives extremes: clip."""
+    deviations = np.nan_to_num(log_amplitudes(frames) - reference["mean"]).astype(np.float32)
+    scores = (deviations / reference["spread"]).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+    return scores, np.exp(deviations.clip(-_MAX_LOG_GAIN, _MAX_LOG_GAIN))

@@ -1,0 +1,105 @@
+"""A scan's weights on a cohort's structure, made comparable between scans, and their refinement by a task loss."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skconn.numerics.covariance import complete_covariance, live_mean
+from skconn.numerics.frames import Frames, sampling_variance
+from skconn.numerics.length import fit_length_bias, remove_length_bias
+from skconn.numerics.signals import window_ends
+from skconn.numerics.svar.families import Families, curvature_products, ridge_for, solve_families
+from skconn.numerics.svar.moments import Moments, scan_moments
+
+_MAX_AVERAGED_ENTRIES = 2**23
+_MIN_AVERAGED_SCANS = 32
+# The least variance that completion assumes of any combination of columns, which filtering takes to zero.
+_COMPLETION_FLOOR = 0.02
+_REFINEMENT_STEPS = 3
+
+
+class CohortModel(NamedTuple):
+    """What a scan's weights depend on beside the scan. Where a part is None, it is left out."""
+
+    n_lags: int
+    parents: np.ndarray
+    shrinkage: float
+    ridge: float | None = None  # by default each scan's own, which makes a short scan's weights smaller
+    precision: np.ndarray | None = None  # of the cohort's lagged covariance, to fill in dead regions
+    length_bias: dict[str, np.ndarray] | None = None
+
+    def moments(self, frames: Frames) -> Moments:
+        """Return a scan's moments, with its dead regions filled in."""
+        moments = frames.moments or scan_moments(frames, self.n_lags, for_search=False)
+        if frames.live.all() or self.precision is None:
+            return moments
+        dead = np.tile(~frames.live, self.n_lags + 1)
+        return moments._replace(covariance=complete_covariance(moments.covariance, dead, self.precision))
+
+    def solve(self, frames: Frames) -> Families:
+        """Return a scan's weights. Those from and to a dead region are zero."""
+        moments = self.moments(frames) if self.ridge is not None else scan_moments(frames, self.n_lags)
+        ridge = ridge_for(self.parents, moments.n_effective, self.shrinkage) if self.ridge is None else self.ridge
+        families = solve_families(moments, self.parents, ridge)
+        weights = remove_length_bias(families.weights, self._variance(frames), self.length_bias)
+        if not frames.live.all():
+            weights = weights * frames.live[:, np.newaxis] * frames.live[self.parents % len(frames.live)]
+        return families._replace(weights=weights, noise_variances=families.noise_variances * frames.live)
+
+    def _variance(self, frames: Frames) -> float:
+        """Return the sampling variance of the windows, of which one censored frame costs several."""
+        if frames.n_usable == len(frames.usable):
+            return frames.variance
+        return sampling_variance(frames.scores[window_ends(frames.usable, self.n_lags)])
+
+
+def fit_weight_state(
+    model: CohortModel, cohort: list[Frames], sample: list[Frames], n_effective: float
+) -> dict[str, Any]:
+    """Return the rest of a `CohortModel`, for scans of `n_effective` frames. The `sample` shows the bias of length."""
+    n_regions, n_columns = len(model.parents), len(model.parents) * (model.n_lags + 1)
+    averaged = cohort[:: -(-len(cohort) // max(_MAX_AVERAGED_ENTRIES // n_columns**2, _MIN_AVERAGED_SCANS))]
+    mean = live_mean((model.moments(one).covariance, np.tile(one.live, model.n_lags + 1)) for one in averaged)
+    precision = np.linalg.inv(mean + _COMPLETION_FLOOR * np.eye(n_columns)).astype(np.float32)
+    state: dict[str, Any] = {"ridge": ridge_for(model.parents, n_effective, model.shrinkage), "precision": precision}
+    model = model._replace(**state)
+
+    def denoise(slope: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Noise scales the weights and shifts them: a region's own past, other lags and edges each in their way."""
+        lags, sources = np.divmod(model.parents, n_regions)
+        kinds = np.where(lags < 0, -1, 2 * lags + (sources == np.arange(n_regions)[:, np.newaxis]))
+        kept = np.zeros_like(slope)
+        for kind in np.unique(kinds[kinds >= 0]):
+            basis = np.stack([weights[kinds == kind], np.ones(np.count_nonzero(kinds == kind))], axis=1)
+            kept[kinds == kind] = basis @ np.linalg.lstsq(basis, slope[kinds == kind])[0]
+        return kept
+
+    if model.shrinkage:
+        state["length_bias"] = fit_length_bias(
+            lambda frames: (model.solve(frames).weights, model._variance(frames)), sample, denoise, model.n_lags
+        )
+    return state
+
+
+def refine_weights(
+    solved: Sequence[Families],
+    covariances: Sequence[np.ndarray],
+    task_gradients: Callable[[list[np.ndarray]], Sequence[np.ndarray]],
+) -> list[np.ndarray]:
+    """Return changes of some scans' weights that trade the likelihood of all their frames against a task loss.
+
+    This is Eq. 14-16 of TBDS. `task_gradients` maps the changes so far to the loss's gradient in each scan's weights.
+    A diagonal bound on the curvature (Gershgorin's) sets the steps, so that none overshoots on the likelihood. A weight
+    of exactly zero is padding or belongs to a dead region, and stays.
+    """
+    changes = [np.zeros(families.weights.shape) for families in solved]
+    for _ in range(_REFINEMENT_STEPS):
+        for families, covariance, change, gradient in zip(
+            solved, covariances, changes, task_gradients(changes), strict=True
+        ):
+            products, bounds = curvature_products(covariance, families.parents, families.ridge, change)
+            noise = families.noise_variances[:, np.newaxis]
+            misfit = products / (noise + np.vecdot(change, products)[:, np.newaxis]).clip(1e-12)
+            change -= (families.weights != 0) * noise / bounds * (misfit + gradient / families.n_frames)
+    return changes

@@ -1,0 +1,113 @@
+"""Covariances in the tangent space at a cohort's reference (Varoquaux et al. 2010): nilearn's, and a robust one."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skconn._utils.parallel import parallel_map
+from skconn.numerics.covariance import live_mean, student_weights
+from skconn.numerics.frames import Frames
+from skconn.numerics.length import fit_length_bias, in_eigenbasis, remove_length_bias
+from skconn.numerics.matrices import inverse_root, map_eigenvalues, whitened_log
+
+MAX_SHRINKAGE = 0.4
+DEGREES_OF_FREEDOM = 30
+_MAX_STEPS = 30
+_TOLERANCE = 1e-7
+_MAX_KEPT_PATTERNS = 16
+
+
+def displacement(whitening: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Return a covariance in the tangent space at the reference that `whitening` whitens."""
+    return map_eigenvalues(np.log, whitening @ covariance @ whitening)
+
+
+def geometric_whitening(covariances: list[np.ndarray], n_jobs: int | None) -> np.ndarray:
+    """Return what whitens the geometric mean, found along geodesics (Fletcher and Joshi 2007)."""
+    mean = np.mean(covariances, axis=0)
+    step, smallest = 1.0, np.inf
+    for _ in range(_MAX_STEPS):
+        displacements = parallel_map(partial(displacement, inverse_root(mean)), covariances, n_jobs=n_jobs)
+        drift = np.asarray(sum(displacements)) / len(covariances)
+        root = map_eigenvalues(np.sqrt, mean)
+        mean = root @ map_eigenvalues(np.exp, step * drift) @ root
+        if (size := float(np.linalg.norm(drift))) > smallest:
+            step /= 2
+        smallest = min(smallest, size)
+        if smallest < _TOLERANCE * mean.size:
+            break
+    return inverse_root(mean)
+
+
+def fit_reference(cohort: Iterable[Frames], sample: list[Frames]) -> dict[str, Any]:
+    """Return the reference of a cohort's robust tangent space: a shrinkage, the shrunk mean and its whitening.
+
+    Shrinkage grows with the regions for each independent frame. Ledoit-Wolf counts every frame as independent, and
+    so shrinks band-passed scans too little. The `sample` shows the bias of a scan's length.
+    """
+    n_independent = []
+
+    def covariance(frames: Frames) -> tuple[np.ndarray, np.ndarray]:
+        scores = frames.scores
+        autocorrelation = np.vdot(scores[1:], scores[:-1]) / np.vdot(scores, scores)
+        n_independent.append(frames.n_usable * (1 - autocorrelation**2) / (1 + autocorrelation**2))
+        return _robust_covariance(frames.kept, frames.live.sum()), frames.live
+
+    mean = live_mean(map(covariance, cohort))
+    shrinkage = np.asarray(MAX_SHRINKAGE * len(mean) / (len(mean) + np.mean(n_independent, dtype=float)))
+    values, vectors = np.linalg.eigh(mean)
+    values = (1 - shrinkage) * values.clip(0) + shrinkage
+    reference = {
+        "shrinkage": shrinkage,
+        "mean": (vectors * values) @ vectors.T,
+        "whitening": (vectors * values**-0.5) @ vectors.T,
+    }
+    space = TangentSpace(reference)
+    bias = fit_length_bias(
+        lambda frames: (space.embed(frames), frames.variance),
+        sample,
+        lambda slope, _: in_eigenbasis(slope, values, vectors),
+    )
+    return reference | {"length_bias": bias}
+
+
+class TangentSpace:
+    """The robust tangent space at a reference, with what all scans share worked out once."""
+
+    def __init__(self, reference: dict[str, Any]) -> None:
+        self._reference = reference
+        self._maps: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
+
+    def embed(self, frames: Frames, gains: np.ndarray | None = None) -> np.ndarray:
+        """Return the logarithm of a scan's whitened and shrunk covariance, among its live regions alone.
+
+        With `gains`, each region's z-scores are first multiplied by its gain.
+        """
+        live, whole = frames.live, frames.live.all()
+        whitening, floor = self._map(live)
+        scores = frames.kept if gains is None else frames.kept * gains
+        whitened = (scores if whole else scores[:, live]) @ whitening
+        logarithm = whitened_log(_robust_covariance(whitened, len(floor) - floor.trace()) + floor)
+        if not whole:
+            among_live, logarithm = logarithm, np.zeros((len(live), len(live)), np.float32)
+            logarithm[np.ix_(live, live)] = among_live
+        features = remove_length_bias(logarithm, frames.variance, self._reference.get("length_bias"))
+        return features if whole else features * np.outer(live, live)
+
+    def _map(self, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what whitens the frames' part of the shrunk covariance, and the identity's part once whitened."""
+        if (found := self._maps.get(live.tobytes())) is None:
+            mean, shrinkage = self._reference["mean"], float(self._reference["shrinkage"])
+            whitening = self._reference["whitening"] if live.all() else inverse_root(mean[np.ix_(live, live)])
+            whitening = whitening.astype(np.float32)
+            found = (1 - shrinkage) ** 0.5 * whitening, shrinkage * (whitening @ whitening.T)
+            if live.all() or len(self._maps) < _MAX_KEPT_PATTERNS:
+                self._maps[live.tobytes()] = found
+        return found
+
+
+def _robust_covariance(frames: np.ndarray, typical_square: float) -> np.ndarray:
+    weighted = frames * (student_weights(frames, typical_square, DEGREES_OF_FREEDOM) / len(frames) ** 0.5)
+    return weighted.T @ weighted

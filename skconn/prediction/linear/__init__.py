@@ -1,1 +1,0 @@
-"""The linear path of the graph classifier, as plain functions."""

@@ -1,0 +1,162 @@
+"""Algorithm 1 of TBDS: a predictor and the graphs that it reads shape each other in rounds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import entr, softmax
+from sklearn.utils import gen_batches
+
+from skconn._utils.parallel import progress, thread_map
+from skconn.data.blocks import Block, Layout
+from skconn.data.graphs import Graphs
+from skconn.data.scans import Scan
+from skconn.data.subjects import Fold
+from skconn.data.targets import Targets
+from skconn.numerics.covariance import correlation
+from skconn.prediction.fitting import Fit, fit_predictor
+from skconn.prediction.predictor import Predictor
+from skconn.prediction.settings import Settings
+
+_BATCH_SIZE = 8
+# Refinement that moves no logit by this much, in a batch of scans, changes no prediction and is left out of it.
+_NEGLIGIBLE_CHANGE = 0.1
+# Pretraining only gives the networks a start, and Pearson graphs are dense.
+_MAX_PRETRAINING_SCANS, _MAX_PRETRAINING_EPOCHS = 600, 5
+
+
+@dataclass(frozen=True)
+class Shaper:
+    """Refines scans' weights through a frozen predictor (Eq. 14-16), by a connectivity transformer's `refine`."""
+
+    refine: Callable[[Sequence[Scan], Graphs, Callable[[Graphs], np.ndarray]], Graphs]
+    settings: Settings
+    mu: float
+    are_numbers: bool
+    cross_entropy: bool = True
+    contrastive: bool = True
+    confidence_weighting: bool = True
+
+    def shape(
+        self, scans: Sequence[Scan], graphs: Graphs, predictor: Predictor, targets: np.ndarray | None = None
+    ) -> Graphs:
+        """Refine toward rows of `targets`, or else toward the predicted classes. A predicted number has no error."""
+        if not self.mu or (self.are_numbers and targets is None):
+            return graphs
+
+        def shape_batch(batch: slice) -> Graphs:
+            start = graphs.select(np.arange(len(graphs))[batch])
+            aims = self._pseudo_labels(predictor, start) if targets is None else (targets[batch], np.ones(len(start)))
+            return self.refine(scans[batch], start, partial(self._gradient, predictor, *aims))
+
+        batches = list(gen_batches(len(graphs), _BATCH_SIZE))
+        options = {"n_jobs": self.settings.n_jobs, "verbose": self.settings.verbose, "description": "Refining"}
+        return np.concatenate(thread_map(shape_batch, batches, **options))  # type: ignore[return-value]
+
+    def scores(self, predictor: Predictor, graphs: Graphs) -> np.ndarray:
+        return predictor.scores(predictor.complete(graphs), self.settings.device)
+
+    def _pseudo_labels(self, predictor: Predictor, graphs: Graphs) -> tuple[np.ndarray, np.ndarray]:
+        """Return the predicted classes, with a trust that falls from 1 for a certain one to 0 for a uniform one."""
+        probabilities = softmax(self.scores(predictor, graphs), axis=1)
+        doubt = entr(probabilities).sum(axis=1) / np.log(probabilities.shape[1])
+        return np.eye(probabilities.shape[1])[probabilities.argmax(axis=1)], 1 - self.confidence_weighting * doubt
+
+    def _gradient(self, predictor: Predictor, targets: np.ndarray, trust: np.ndarray, graphs: Graphs) -> np.ndarray:
+        graphs, weights = predictor.complete(graphs), self.mu * trust
+        scores = predictor.scores(graphs, self.settings.device)
+        if self.are_numbers:  # the gradient of half the squared error, in units of the targets' own spread
+            slopes = np.nan_to_num(scores - targets) / predictor.scales**2
+        else:
+            slopes = self.cross_entropy * (softmax(scores, axis=1) - targets)
+        pull = (targets.argmax(axis=1), weights) if self.contrastive and not self.are_numbers else None
+        return predictor.gradient(graphs, weights[:, np.newaxis] * slopes, self.settings.device, pull)
+
+
+class Loop(NamedTuple):
+    """What the rounds need beside the graphs and targets."""
+
+    scans: Sequence[Scan]
+    shaper: Shaper
+    n_rounds: int
+    reweight: bool
+    with_labels: bool
+
+
+class Outcome(NamedTuple):
+    """The last round's fit."""
+
+    fit: Fit
+    history: list[dict[str, float]]
+    refined: bool  # whether it trained on refined graphs, so that new scans must be refined too
+    shaped_graphs: Callable[[], Graphs]  # the training scans', each refined as the last round's were or would be
+
+
+def run_loop(
+    graphs: Graphs, targets: Targets, folds: list[Fold], settings: Settings, rng: np.random.RandomState, loop: Loop
+) -> Outcome:
+    """Fit on the solved graphs, then refine and fit again in each round, unless refinement changes no score."""
+    scans, shaper, n_rounds = loop.scans, loop.shaper, loop.n_rounds if loop.shaper.mu else 0
+    fit_round = partial(fit_predictor, targets=targets, folds=folds, settings=settings, rng=rng)
+    reweight = loop.reweight and n_rounds > 0
+
+    def shape(fit: Fit) -> Graphs:
+        """Refine each scan as a new one would be, by the predictor that was trained without its fold."""
+        if loop.with_labels:
+            return shaper.shape(scans, graphs, fit.predictor, targets.values)
+        parts = [
+            shaper.shape([scans[scan] for scan in fold.test], graphs.select(fold.test), fit.without_fold(index))
+            for index, fold in enumerate(folds)
+        ]
+        return np.concatenate(parts).select(np.argsort(np.concatenate([fold.test for fold in folds])))  # type: ignore[attr-defined]
+
+    fit = fit_round(graphs, reweight=reweight, start=partial(_pretrain, scans, graphs, folds, settings, rng))
+    history, shaped = _history(fit, 0), graphs
+    if not n_rounds or not (loop.with_labels or _refinement_matters(scans, graphs, shaper, fit.predictor)):
+        return Outcome(fit, history, False, partial(shape, fit) if n_rounds else lambda: graphs)
+    for number in progress(range(1, n_rounds + 1), "Rounds", settings.verbose):
+        shaped = shape(fit)
+        fit = fit_round(shaped, reweight=reweight, start=partial(_continue, fit))
+        history += _history(fit, number)
+    return Outcome(fit, history, True, lambda: shaped)
+
+
+def _refinement_matters(scans: Sequence[Scan], graphs: Graphs, shaper: Shaper, predictor: Predictor) -> bool:
+    if shaper.are_numbers or predictor.networks:
+        return not shaper.are_numbers
+    sample = np.arange(len(graphs))[:: -(-len(graphs) // (_BATCH_SIZE // 2))]
+    before = graphs.select(sample)
+    after = shaper.shape([scans[scan] for scan in sample], before, predictor)
+    return bool(np.abs(shaper.scores(predictor, after) - shaper.scores(predictor, before)).max() > _NEGLIGIBLE_CHANGE)
+
+
+def _history(fit: Fit, number: int) -> list[dict[str, float]]:
+    return [{"round": number, **row} for row in fit.trained.history] if fit.trained else []
+
+
+def _continue(fit: Fit, targets: Targets) -> Any:
+    return fit.trained
+
+
+def _pretrain(
+    scans: Sequence[Scan], graphs: Graphs, folds: list[Fold], settings: Settings, rng: Any, targets: Targets
+) -> Any:
+    """Train each fold's network briefly on graphs with Pearson's correlation in place of their edges."""
+    from skconn.prediction.networks import train_networks
+
+    sample = np.concatenate([rng.permutation(fold.test)[: _MAX_PRETRAINING_SCANS // len(folds)] for fold in folds])
+    folds = [Fold(*(np.flatnonzero(np.isin(sample, part)) for part in fold)) for fold in folds]
+    layout, (first, *others) = Layout.triangle(graphs.shape[-1]), graphs.channels[:-1]
+    pearson = np.array([layout.pack(correlation(scans[scan].signals)) for scan in sample], np.float32)
+    blocks = {
+        first: Block(pearson, layout),
+        **dict.fromkeys(others, Block(pearson[:, :0], Layout(layout.shape, sample[:0]))),
+    }
+    brief = Settings(**{field.name: getattr(settings, field.name) for field in fields(Settings)})
+    brief.max_epochs = min(settings.max_epochs, _MAX_PRETRAINING_EPOCHS)
+    targets = targets.subset(sample)
+    return train_networks(
+        graphs.select(sample).with_blocks(blocks), targets, np.zeros(targets.values.shape), folds, brief, rng
+    )

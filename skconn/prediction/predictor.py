@@ -1,0 +1,82 @@
+"""A fitted map from graphs to scores: logits of classes, or numbers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from skconn.data.blocks import Block, Layout
+from skconn.data.covariates import Encoding, covariate_table, name_sites
+from skconn.data.graphs import Graphs
+
+
+@dataclass(eq=False)
+class Predictor:
+    """A linear map of every block, plus the weighted mean of any networks. It holds only arrays and built-in types."""
+
+    channels: list[str]
+    coefs: dict[str, np.ndarray]  # of each block, (n_columns, ...)
+    means: dict[str, np.ndarray]  # of each block in training
+    intercept: np.ndarray
+    # The fields of an `Encoding`, for the blocks that are made of the scans' covariates.
+    encodings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    networks: list[dict[str, np.ndarray]] = field(default_factory=list)
+    network_weights: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    architecture: dict[str, Any] = field(default_factory=dict)
+    prototypes: np.ndarray | None = None  # (n_networks, n_classes, n_embedded): each class's mean embedding
+    imputes: bool = True  # whether a dead region's entries count as the training mean, or else as zero
+    mean_scores: np.ndarray | None = None
+    scales: np.ndarray | float = 1.0  # the standard deviation of each number in training
+    site_offsets: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def complete(self, graphs: Graphs) -> Graphs:
+        """Return graphs with the covariates' blocks added, under the names of training, and with nothing missing."""
+        given = graphs.blocks
+        blocks = {name: given[own] for name, own in zip(self.channels, graphs.channels, strict=True)}
+        blocks |= {name: given[name] for name in self.coefs if name in given and name not in blocks}
+        if self.imputes:
+            blocks = {name: block.filled(self.means[name]) for name, block in blocks.items()}
+        blocks |= {name: covariate_block(graphs, Encoding(**fields)) for name, fields in self.encodings.items()}
+        return Graphs(blocks, graphs.scans, self.channels, **graphs.traits)
+
+    def scores(self, graphs: Graphs, device: str = "cpu") -> np.ndarray:
+        """Return the scores of `complete` graphs. A block that they lack counts as its training mean."""
+        scores, blocks = np.tile(self.intercept.astype(float), (len(graphs), 1)), graphs.blocks
+        for name, coef in self.coefs.items():
+            if name in blocks:  # row by row, so that rounding does not depend on the other scans
+                scores += np.matvec(blocks[name].layout.fold(coef), blocks[name].values)
+            else:
+                scores += np.tensordot(coef, self.means[name], coef.ndim - 1)
+        if self.networks:
+            scores += self.network_weights * self.ensemble(device).outputs(graphs)
+        if self.site_offsets:
+            scores -= [self.site_offsets.get(site, 0 * self.intercept) for site in sites_of(graphs)]
+        return scores
+
+    def gradient(self, graphs: Graphs, slopes: np.ndarray, device: str = "cpu", pull: Any = None) -> np.ndarray:
+        """Return the gradient in the channels of a loss, given its `slopes` in each scan's scores.
+
+        `pull` holds each scan's class and the weight of its contrastive loss, where that is part of the loss.
+        """
+        linear = np.stack([self.coefs[name] for name in self.channels], axis=1)
+        gradient = np.tensordot(slopes.astype(np.float32), linear, 1)
+        if self.networks:
+            gradient += self.ensemble(device).gradient(graphs, slopes * self.network_weights, self.prototypes, pull)
+        return gradient
+
+    def ensemble(self, device: str) -> Any:
+        """Build the networks. Only now does torch load."""
+        from skconn.prediction.networks import Ensemble
+
+        return Ensemble.restore(self.networks, self.architecture, [self.means[name] for name in self.channels], device)
+
+
+def covariate_block(graphs: Graphs, encoding: Encoding) -> Block:
+    table = encoding.encode(graphs.scans).astype(np.float32)
+    return Block(table, Layout.dense(table.shape[1]))
+
+
+def sites_of(graphs: Graphs) -> list[str]:
+    """Return each scan's site, or "" where the scans name none."""
+    sites = name_sites(covariate_table(graphs.scans))
+    return [""] * len(graphs) if sites is None else list(map(str, sites))
