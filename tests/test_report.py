@@ -138,7 +138,7 @@ def test_one_contrast_runs_through_a_study_with_exclusions_and_left_out_sites(re
     assert "autism - control" not in page.text
     assert page.tables["edges"][1][3] == "control - autism"
     assert [row[1] for row in page.tables["scores-by-site"][1:]] == [f"{score:.3f}" for score in results["auroc"]]
-    assert [row[0] for row in page.tables["motion"][1:]] == ["Before", "After"]
+    assert [row[0] for row in page.tables["motion"][1:]] == ["All subjects", "Held out, before", "Held out, after"]
     for phrase in ["2 left-out sites", "after excluding 1 scan with subject ==", "adjusted for age and motion"]:
         assert phrase in page.text
 

@@ -76,7 +76,9 @@ def resampled_weights(subjects: np.ndarray, seed: int) -> np.ndarray:
     """Return how often each row counts in each bootstrap sample of the subjects."""
     people, rows = np.unique(subjects, return_inverse=True)
     chances = np.full(len(people), 1 / len(people))
-    return np.random.default_rng(seed).multinomial(len(people), chances, N_RESAMPLES)[:, rows].astype(float)
+    # Drawing three fewer gives a mean the variance of Student's t, where the plain bootstrap is too narrow.
+    n_drawn = max(len(people) - 3, (len(people) + 1) // 2)
+    return np.random.default_rng(seed).multinomial(n_drawn, chances, N_RESAMPLES)[:, rows].astype(float)
 
 
 def _score_classes(table: pd.DataFrame, positive: Any, sites: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:

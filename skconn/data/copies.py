@@ -19,7 +19,7 @@ _ROUNDING = 0.05
 def find_originals(X: Sequence[Scan] | Graphs) -> np.ndarray:
     """Return for each checked scan the index of its first copy, which is its own where there is none before it.
 
-    A copy may be rescaled, rounded, cut short or censored otherwise. Of graphs, only near-equal ones are copies.
+    A copy may be rescaled, rounded, cut at one end or censored otherwise. Of graphs, only near-equal ones count.
     """
     if isinstance(X, Graphs):
         values = X.blocks[X.channels[-1]].values
@@ -29,8 +29,12 @@ def find_originals(X: Sequence[Scan] | Graphs) -> np.ndarray:
             values[:, entries] - values[:, entries].mean(axis=0),
             lambda i, j: bool(np.abs(values[i] - values[j]).max() < _ROUNDING**2 * values[i].std()),
         )
-    sketches = np.array([_sketch(scan.signals) for scan in X])
-    return _first_of_each(sketches, lambda i, j: _same_signals(X[i].signals, X[j].signals))
+    by_start, by_end = (_aligned_originals([scan.signals[::step] for scan in X]) for step in (1, -1))
+    return by_start[by_end]
+
+
+def _aligned_originals(cohort: list[np.ndarray]) -> np.ndarray:
+    return _first_of_each(np.array(list(map(_sketch, cohort))), lambda i, j: _same_signals(cohort[i], cohort[j]))
 
 
 def _first_of_each(sketches: np.ndarray, are_copies: Callable[[int, int], bool]) -> np.ndarray:

@@ -22,12 +22,13 @@ from skconn.plotting.style import color, literal, open_frame
 from skconn.report.figures import embed
 
 _MAX_CATEGORIES = 25
+_ALL = "All"
 
 
 def groups_of(cohort: Cohort) -> pd.Series:
     """Return each scan's class as text. Numbers make one group."""
     targets = cohort.targets
-    labels = ["All"] * len(cohort.records) if targets.are_numbers else targets.classes[targets.codes]
+    labels = [_ALL] * len(cohort.records) if targets.are_numbers else targets.classes[targets.codes]
     return pd.Series(pd.Categorical(labels)).cat.rename_categories(str)
 
 
@@ -53,19 +54,19 @@ def count_by_site(cohort: Cohort) -> pd.DataFrame | None:
     if cohort.sites is None:
         return None
     protocol = _acquisition(cohort)[["Usable frames", "TR, seconds"]].dropna(axis=1, how="all")
-    counts = pd.crosstab(cohort.sites, groups_of(cohort)).rename(columns=lambda group: f"{group}, scans")
+    counts = pd.crosstab(cohort.sites, groups_of(cohort)).rename(columns=_counted)
     return counts.join(protocol.groupby(cohort.sites).agg(_span)).rename_axis("Site").reset_index()
 
 
 def list_exclusions(excluded: Any, cohort: Cohort) -> dict[str, pd.DataFrame]:
     """Return how many scans of each group left by each rule, and each of them."""
-    scans = excluded.assign(label="All" if cohort.target_names else excluded["label"].map(str))
+    scans = excluded.assign(label=_ALL if cohort.target_names else excluded["label"].map(str))
     counts = pd.crosstab(scans["rule"], scans["label"]).loc[scans["rule"].unique()]
     scans["value"] = [
         "missing" if pd.isna(value) else f"{value:.4g}" if isinstance(value, float) else value
         for value in scans["value"]
     ]
-    counts = counts.rename(columns=lambda group: f"{group}, scans").rename_axis("Rule").reset_index()
+    counts = counts.rename(columns=_counted).rename_axis("Rule").reset_index()
     return {"counts": counts, "scans": scans.fillna("").rename(columns=str.title)}
 
 
@@ -77,7 +78,7 @@ def list_dead_regions(cohort: Cohort) -> pd.DataFrame:
         live = X.live if isinstance(X, Graphs) else np.array([live_regions(scan.signals) for scan in scans])
         names = [f"{atlas}: {name}" if atlas else name for name in scans[0].region_names or range(live.shape[1])]
         counts.append(pd.DataFrame(~live, columns=names).groupby(groups_of(cohort)).sum().T[~live.all(axis=0)])
-    table = pd.concat(counts).rename_axis(index="Region", columns=None).rename(columns=lambda group: f"{group}, scans")
+    table = pd.concat(counts).rename_axis(index="Region", columns=None).rename(columns=_counted)
     return table.iloc[np.argsort(-table.sum(axis=1).to_numpy(), kind="stable")].reset_index()
 
 
@@ -102,19 +103,19 @@ def draw_quality(cohort: Cohort) -> str | None:
 def relate_to_motion(cohort: Cohort, X: Any, graphs: Graphs, transformer: Any) -> dict[str, Any] | None:
     """Return QC-FC before and after the scans' covariates are removed, if they carry their motion.
 
-    A regression leaves no correlation in the scans that it was fitted on, so half of the subjects serve each step.
+    A regression leaves no correlation in the scans that it was fitted on, so a quarter of the subjects is held out.
     """
     covariates = covariate_table(cohort.records)
     if (motion := next(filter(is_motion, covariates), None)) is None:
         return None
     confounds = [name for name in covariates if name not in cohort.target_names]
-    stages: dict[str, Any] = {"As supplied": graphs}
+    stages: dict[str, Any] = {"All subjects": graphs}
     try:
         if transformer is not None:
             strata = np.zeros(len(graphs)) if cohort.sites is None else cohort.sites
-            train, test = inner_folds(strata, cohort.targets.subjects, 2, np.random.RandomState(0))[0]
+            train, test = inner_folds(strata, cohort.targets.subjects, 4, np.random.RandomState(0))[0]
             remover = ConfoundRemover(transformer, confounds).fit([X[scan] for scan in train])
-            stages = {"Before": graphs[test], "After": remover.transform([X[scan] for scan in test])}
+            stages |= {"Held out, before": graphs[test], "Held out, after": remover.transform([X[scan] for scan in test])}
         results = {stage: qc_fc(part, motion) for stage, part in stages.items()}
     except ValueError as error:
         return {"refusal": str(error)}
@@ -131,7 +132,7 @@ def relate_to_motion(cohort: Cohort, X: Any, graphs: Graphs, transformer: Any) -
         "motion": motion,
         "confounds": transformer is not None and confounds,
         "table": pd.DataFrame(rows, columns=["", "Median |r|", "Edges with p < 0.05", "Dependence on distance"]),
-        "figure": embed([MotionDisplay(results).plot], 8.5, 3.2),
+        "figure": embed([MotionDisplay(dict(list(results.items())[-2:])).plot], 8.5, 3.2),
     }
 
 
@@ -168,6 +169,10 @@ def _against_target(values: pd.Series, cohort: Cohort, ax: Axes) -> None:
         ax.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 3))
     ax.set_ylabel(literal([values.name])[0])
     open_frame(ax)
+
+
+def _counted(group: str) -> str:
+    return "Scans" if group == _ALL else f"{group}, scans"
 
 
 def _mean(values: pd.Series) -> str:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 from numpy.typing import ArrayLike
@@ -96,7 +97,7 @@ def write_report(
         task = _task(labels, results, model)
         cohort = check_cohort(scans, labels, task, groups, sites)
         if networks is not None:
-            networks = check_networks(networks, next(iter(by_atlas(scans).values()))[0].shape[-1])
+            networks = check_networks(networks, np.shape(next(iter(by_atlas(scans).values()))[0])[-1])
         if results is None and model is not None:
             results, predictions = cross_validate(model, cohort, task, positive, verbose)
         sections = _on_cohort(cohort, excluded) | {

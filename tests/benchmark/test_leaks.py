@@ -36,8 +36,9 @@ def test_copies_are_found_however_they_were_stored(seed, n_regions):
         signals[1].round(2),
         signals[2][:40],
         censored(signals[3], [5, 6, 30]),
+        signals[4][5:],
     ]
-    assert find_originals([Scan(x) for x in [*signals, *copies]]).tolist() == [*range(6), *range(4)]
+    assert find_originals([Scan(x) for x in [*signals, *copies]]).tolist() == [*range(6), *range(5)]
 
 
 @pytest.mark.parametrize("as_graphs", [False, True])
