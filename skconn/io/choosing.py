@@ -38,11 +38,11 @@ def once_each(files: list[File], report: Report) -> list[File]:
     for same in group(files, lambda file: (file.recording, file.atlas, file.pipeline)).values():
         kept += _one_of(same, report) if len(same) > 1 else same
 
-    # Joined runs are named as the first of them, without its run or direction.
+    # Joined runs are named as their parts are, without the run or direction. Beside later runs, that may be run 1.
     wholes = {
         replace(file, entities={key: label for key, label in file.entities.items() if key not in left}).recording
         for file in kept
-        if file.entities.get("run", "").lstrip("0") in ("", "1")
+        if file.layout.joins_runs or file.entities.get("run", "").lstrip("0") in ("", "1")
         for left in ({"run"}, {"dir"}, {"run", "dir"})
         if left <= file.entities.keys()
     }
@@ -59,7 +59,9 @@ def _one_of(same: list[File], report: Report) -> list[File]:
     folders = [file.relative.split("/")[:-1] for file in kept]
     shared = set(folders[0]).intersection(*folders)
     choices = sorted("/".join(name for name in names if name not in shared) for names in folders)
-    if all(filecmp.cmp(first.path, other.path, shallow=False) for other in others):
+    if not others:
+        kept = list({file.stem: file for file in same if file.suffix == first.suffix}.values())
+    elif all(filecmp.cmp(first.path, other.path, shallow=False) for other in others):
         kept = [first]
     elif re.search(r"\d", "".join(shared)) and len({re.sub(r"\d", "", choice) for choice in choices}) == 1:
         kept = [replace(file, rest=f"{file.rest}_{file.path.parent.name}") for file in kept]  # as in 07/T1 and 07/T2

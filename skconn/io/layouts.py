@@ -27,11 +27,11 @@ class Layout(NamedTuple):
     first_position: int = 0  # where the tool numbers its inputs, and does not name them
     first_session: str | None = None  # where the tool names only the later ones
     regions_as_rows: bool = False
+    joins_runs: bool = False  # also writes a person's runs as one
 
 
 PLAIN = Layout("plain", ".*")
 LAYOUTS = (
-    Layout("BIDS", series="", matrices=".*", suffix=".pconn"),
     Layout("AFNI", series=r"(?P<sub>.+?)(_000)?", suffix=".netts", regions_as_rows=True),
     Layout(
         "CONN",
@@ -62,14 +62,21 @@ LAYOUTS = (
         folders=r"(?P<sub>\d{6})|MNINonLinear|Results|[rt]fMRI_.*",
         preferred=("clean",),
     ),
-    # XCP-D, C-PAC, HALFpipe and giga_connectome
+    Layout(
+        "XCP-D",
+        series=r"sub-.*_stat-mean_timeseries",
+        matrices=r"sub-.*_stat-pearsoncorrelation_.*(relmat|boldmap)",
+        preferred=(r"^(?!.*desc-\d+volumes)",),  # the others are matrices of a sample of the frames
+        joins_runs=True,
+    ),
+    # C-PAC, HALFpipe, giga_connectome, and other files that are named for what they hold
     Layout(
         "BIDS",
         series=r"(?i).*(time_?series|_TCs$|^dr_stage1_).*",
         matrices=r"(?i).*_(relmat|conmat|correlations|desc-correlation_matrix)",
-        preferred=(r"^(?!.*desc-\d+volumes)",),  # XCP-D's matrices of a sample of the frames
     ),
     Layout("BIDS", series=".*", suffix=".ptseries"),
+    Layout("BIDS", series="", matrices=".*", suffix=".pconn"),
 )
 
 
@@ -80,7 +87,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 _SUFFIX = re.compile(r"(\.p(?:tseries|conn)\.nii|\.(?:1d|[a-z]\w*))?(?:\.gz)?$", re.IGNORECASE)
 _NOT_SIGNALS = _words(
     r"confounds|regressors|participants|phenotypic|readme|license|changes|sessions|desc-motion|meas-[a-z]+_edges"
-    r"|ROI_OrderKey|^rp|stat-coverage|desc-covariance_matrix|(?<!-)(?:motion|outliers|events|design|qc|dseg)$"
+    r"|ROI_OrderKey|^(?-i:rp)|stat-coverage|desc-covariance_matrix|(?<!-)(?:motion|outliers|events|design|qc|dseg)$"
 )
 _NOT_FUNCTIONAL = re.compile(r"anat|dwi|dti|fmap|sourcedata|.*_INDIV", re.IGNORECASE)
 _KEYS = {"sub", "atlas", "seg", "den", *RECORDING, *PIPELINE}
@@ -161,7 +168,7 @@ def describe(path: Path, relative: str, atlases: tuple[str, ...] = ()) -> File:
     named: dict[str, str] = {}
     for layout, is_matrix, pattern in _patterns(file.suffix):
         if match := pattern.fullmatch(file.stem):
-            file.layout, file.is_matrix = layout, is_matrix
+            file.layout, file.is_matrix = layout, is_matrix or file.suffix == ".pconn.nii"
             named = {key: value for key, value in match.groupdict().items() if value}
             break
     found: dict[str, str] = {}

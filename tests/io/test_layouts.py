@@ -68,6 +68,12 @@ FOLDERS = {
         [0, 1, 7],
         ["sub-01", "sub-01", "sub-02"],
     ),
+    "XCP-D without run 1": (
+        [XCPD.format(f"{run}atlas-x_stat-mean", "tsv") for run in ("", "run-2_", "run-3_")],
+        [1, 2],
+        ["sub-01"] * 2,
+    ),
+    "run 1 without a number": (["7.txt", "7_run2.txt", "8_scan1.txt", "8_run1.txt"], [0, 1, 3, 2], list("7788")),
     "CONN": (
         [
             "results/preprocessing/ROI_Subject001_Condition000.mat",
@@ -151,7 +157,7 @@ def test_two_pipelines_stop_the_load_until_one_is_chosen(load, pattern, choices)
 
 
 def test_numbered_folders_of_one_person_are_sessions(load):
-    names = ["01/T1/bold.txt", "01/T2/bold.txt", "02_scan1.txt", "02_scan2.txt"]
+    names = ["01/T1/bold.txt", "01/T2/bold.txt", "02/T1/bold.txt", "02/T2/bold.txt"]
     assert load(names, TABLE).groups.tolist() == ["01", "01", "02", "02"]
 
 
