@@ -1,15 +1,21 @@
-"""Time reading 1,000 text files with skconn and with np.loadtxt. Usage: python benchmarks/reading.py COHORTS"""
+"""Time reading 1,000 text files beside np.loadtxt, and skconn connect on them.
+
+Usage: python benchmarks/reading.py COHORTS
+"""
 
 import shutil
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from timeit import repeat, timeit
 
 import cohorts
 import numpy as np
 
-from skconn.io import load_cohort, read_scan
+from skconn import FunctionalConnectivity, SVARDagConnectivity, cli
+from skconn.io import load_cohort
 
 N_FILES = 1000
 N_DISTINCT = 20
@@ -19,7 +25,6 @@ CASES = [
     ("nyu_cc200", 200, "%.6f", "\t"),
     ("cni_aal", 116, "%.18e", " "),
     ("cni_aal", 39, "%.6f", "\t"),
-    ("cni_aal", 10, "%.6f", "\t"),
 ]
 
 
@@ -38,29 +43,36 @@ def write_cohort(folder: Path, scans: list[np.ndarray], number_format: str, deli
 def time_readers(folder: Path, paths: list[Path]) -> list[float]:
     readers = [
         lambda: [np.loadtxt(path) for path in paths],
-        lambda: [read_scan(path) for path in paths],
         lambda: load_cohort(folder, folder / "participants.csv", "group").scans,
     ]
-    seconds, samples = [], []
-    for reader in readers:
-        start = time.process_time()
-        samples.append(reader()[N_DISTINCT - 1])
-        seconds.append(time.process_time() - start)
-        np.testing.assert_allclose(samples[-1], samples[0], rtol=1e-12)
-    return seconds
+    np.testing.assert_array_equal(*(reader()[N_DISTINCT - 1] for reader in readers))
+    return [min(repeat(reader, timer=time.process_time, repeat=2, number=1)) for reader in readers]
+
+
+def time_connect(folder: Path, method: str) -> list[float]:
+    transformer = SVARDagConnectivity() if method == "svar" else FunctionalConnectivity(method)
+    transformer.set_params(output="matrix").fit_transform(load_cohort(folder / "sub-000*").scans)
+    with TemporaryDirectory() as output, redirect_stdout(None):
+        calls = [
+            lambda: transformer.fit_transform(load_cohort(folder).scans),
+            lambda: cli.main(["connect", str(folder), "--method", method, "--output", output, "--quiet"]),
+        ]
+        return [timeit(call, timer=time.process_time, number=1) for call in calls]
+
+
+def print_row(title: str, seconds: list[float]) -> None:
+    print(f"| {title} | {seconds[0]:.2f} s | {seconds[1]:.2f} s | {seconds[1] / seconds[0]:.2f} |", flush=True)
 
 
 def main(cohort_folder: Path) -> None:
-    print("| Frames x regions | Format | `np.loadtxt` | `read_scan` | `load_cohort` | Speed-up of `load_cohort` |")
-    print("|---|---|---|---|---|---|")
     for name, n_regions, number_format, delimiter in CASES:
         scans = [scan[:, :n_regions] for scan in cohorts.load_cohort(cohort_folder, name)[0][:N_DISTINCT]]
         with TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            seconds = time_readers(folder, write_cohort(folder, scans, number_format, delimiter))
-        times = " | ".join(f"{value:.2f} s" for value in seconds)
-        shape = f"{np.mean(list(map(len, scans))):.0f} x {n_regions}"
-        print(f"| {shape} | `{number_format}` | {times} | {seconds[0] / seconds[2]:.1f} |", flush=True)
+            paths = write_cohort(folder := Path(temporary), scans, number_format, delimiter)
+            shape = f"{np.mean(list(map(len, scans))):.0f} x {n_regions}"
+            print_row(f"{shape}, `{number_format}`", time_readers(folder, paths))
+            for method in ["svar", "tangent", "correlation"] if n_regions == 200 else []:
+                print_row(f"`{method}`", time_connect(folder, method))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 
+from skconn.data.matrices import is_matrix
+from skconn.data.scans import MIN_FRAMES
 from skconn.io.layouts import PLAIN, SUFFIXES, File
 from skconn.io.notes import Report, some
+from skconn.io.reading import read_content
 
 
 def choose_files(
@@ -20,11 +23,14 @@ def choose_files(
         report.skipped |= {file.path: reason for file in files if file.path not in kept}
         return chosen
 
-    if not matrices:
-        files = keep([file for file in files if not file.is_matrix] or files, "a matrix, and there are time series")
+    named = [file for file in files if file.is_matrix]
+    others = [file for file in files if not file.is_matrix]
+    if named and (matrices or not any(map(_holds_series, others[:: len(others) // 10 + 1]))):
+        files = keep(named, "not named as a matrix")
+    elif matrices:
+        files = keep([file for file in files if file.layout is PLAIN] or files, "time series")
     else:
-        series = [file for file in files if file.is_matrix] or [file for file in files if file.layout is PLAIN]
-        files = keep(series or files, "not named as a matrix")
+        files = keep(others, "a matrix, and there are time series")
     files = keep(_of_atlases(files, atlases), "of another atlas")
     chosen = [file for wanted in pipelines for file in _of_pipeline(files, wanted)] if pipelines else _preferred(files)
     files = keep(chosen, "of another pipeline or condition")
@@ -82,6 +88,15 @@ def group(files: Iterable[File], key: Callable[[File], Hashable]) -> dict[Hashab
     for file in files:
         groups[key(file)].append(file)
     return groups
+
+
+def _holds_series(file: File) -> bool:
+    """Beside matrices lie lists of regions and maps of one row, whose names do not tell them from scans."""
+    try:
+        values = read_content(file, transpose=False).values if file.layout is PLAIN else None
+    except (OSError, ValueError):
+        return False
+    return values is None or (max(values.shape) >= MIN_FRAMES and not is_matrix(values))
 
 
 def _of_atlases(files: list[File], wanted: Sequence[str]) -> list[File]:

@@ -32,10 +32,10 @@ def find_files(
     files = [
         describe(Path(path), below, atlases) for path, below in zip(paths, below_common_folder(paths), strict=True)
     ]
-    if any(file.layout is not PLAIN and file.is_matrix == matrices for file in files):
-        # Pipelines write many tables. Where some are named as what is wanted, the others are something else.
+    if any(file.layout is not PLAIN and not (file.is_matrix or matrices) for file in files):
+        # Pipelines write many tables. Where some are named as time series, the others are none.
         others = {file.path for file in files if file.layout is PLAIN and str(file.path) not in listed}
-        report.skipped |= dict.fromkeys(sorted(others), "not named as a recording, while other files are")
+        report.skipped |= dict.fromkeys(sorted(others), "not named as a time series, while other files are")
         files = [file for file in files if file.path not in others]
     files = [member for file in files for member in _members(file, atlases, report)]
     if not files:

@@ -115,7 +115,10 @@ def relate_to_motion(cohort: Cohort, X: Any, graphs: Graphs, transformer: Any) -
             strata = np.zeros(len(graphs)) if cohort.sites is None else cohort.sites
             train, test = inner_folds(strata, cohort.targets.subjects, 4, np.random.RandomState(0))[0]
             remover = ConfoundRemover(transformer, confounds).fit([X[scan] for scan in train])
-            stages |= {"Held out, before": graphs[test], "Held out, after": remover.transform([X[scan] for scan in test])}
+            stages |= {
+                "Held out, before": graphs[test],
+                "Held out, after": remover.transform([X[scan] for scan in test]),
+            }
         results = {stage: qc_fc(part, motion) for stage, part in stages.items()}
     except ValueError as error:
         return {"refusal": str(error)}

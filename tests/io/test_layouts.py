@@ -300,6 +300,12 @@ def test_matrices_load_as_graphs_of_correlations(load, tmp_path, pattern):
     assert_allclose(load(matrices=True).scans, MATRICES[1:3], atol=1e-6)
 
 
+def test_other_tables_beside_matrices_are_no_scans(load, tmp_path):
+    write(tmp_path / "sub-01_stat-pearsoncorrelation_relmat.tsv", MATRICES[0])
+    write(tmp_path / "sub-01_stat-reho_bold.tsv", STACK[0, :1])
+    assert_allclose(load().scans, MATRICES[:1], atol=1e-6)
+
+
 @pytest.mark.parametrize("mark", [np.nan, 0])
 def test_a_region_without_correlations_is_dead(mark):
     matrices = MATRICES.copy()
