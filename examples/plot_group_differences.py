@@ -6,7 +6,6 @@ Test every directed edge for a difference between two groups, and check the resu
 """
 
 import matplotlib.pyplot as plt
-import numpy as np
 
 from skconn import SVARDagConnectivity
 from skconn.datasets import make_cohort
@@ -36,9 +35,6 @@ MatrixDisplay.from_edges(edges)
 plt.show()
 
 # %%
-# The difference between the groups' mean weights, on the significant edges:
-difference = graphs[cohort.labels == 1].mean(axis=0) - graphs[cohort.labels == 0].mean(axis=0)
-significant = np.zeros_like(difference, dtype=bool)
-significant[found["source_index"], found["target_index"]] = True
-ConnectomeDisplay(difference * significant, cohort.positions).plot()
+# The significant edges on a brain:
+ConnectomeDisplay.from_edges(edges, cohort.positions)
 plt.show()

@@ -1,4 +1,5 @@
 from .connectivity.affinity import AffinityConnectivity as AffinityConnectivity
+from .connectivity.combat import ComBat as ComBat
 from .connectivity.confounds import ConfoundRemover as ConfoundRemover
 from .connectivity.confounds import CovariateEncoder as CovariateEncoder
 from .connectivity.functional import FunctionalConnectivity as FunctionalConnectivity

@@ -84,7 +84,45 @@ class CovariateEncoder(TakesStacksMixin, TransformerMixin, BaseEstimator):
         return np.array(names, dtype=object)
 
 
-class ConfoundRemover(VectorOutputMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
+class ConnectivityAdjuster(VectorOutputMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
+    """Base of the estimators that wrap a transformer, and adjust its output for what its scans carry."""
+
+    connectivity: Any
+    connectivity_: Any
+
+    def fit(self, X: Scans, y: Any = None) -> Self:
+        """Fit the transformer, and the covariates' effects on its output."""
+        self.fit_transform(X, y)
+        return self
+
+    @available_if(lambda self: hasattr(self.connectivity, "get_feature_names_out"))
+    def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
+        """Return the names of the vector output's entries."""
+        check_is_fitted(self)
+        return self.connectivity_.get_feature_names_out(input_features)
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of regions."""
+        return self.connectivity_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The regions' names, where they have any."""
+        return self.connectivity_.feature_names_in_
+
+    def _inputs(self, scans: list[Scan]) -> list:
+        takes_only_arrays = type(self.connectivity).__module__.startswith("nilearn.")
+        return [scan.signals for scan in scans] if takes_only_arrays else scans
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.connectivity).input_tags
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+
+class ConfoundRemover(ConnectivityAdjuster):
     """Remove site, motion, age or the like from the output of a connectivity transformer.
 
     `fit` regresses every entry of the output on the training scans' covariates. `transform` subtracts what a scan's
@@ -119,6 +157,7 @@ class ConfoundRemover(VectorOutputMixin, MetaEstimatorMixin, TransformerMixin, B
 
     See Also
     --------
+    ComBat : Even out the sites' spreads too.
     SignedGCNClassifier : Its ``confounds`` also hold steady on a site that `fit` never saw.
 
     Examples
@@ -147,11 +186,6 @@ class ConfoundRemover(VectorOutputMixin, MetaEstimatorMixin, TransformerMixin, B
         self.covariates = covariates
         self.categorical = categorical
 
-    def fit(self, X: Scans, y: Any = None) -> Self:
-        """Fit the transformer, and the covariates' effects on its output."""
-        self.fit_transform(X, y)
-        return self
-
     def fit_transform(self, X: Scans, y: Any = None) -> Any:
         """Fit, then transform the same scans."""
         self._validate_params()
@@ -176,26 +210,6 @@ class ConfoundRemover(VectorOutputMixin, MetaEstimatorMixin, TransformerMixin, B
         design = self.encoder_.transform(scans)
         return self._remove(self.connectivity_.transform(self._inputs(scans)), design)
 
-    @available_if(lambda self: hasattr(self.connectivity, "get_feature_names_out"))
-    def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
-        """Return the names of the vector output's entries."""
-        check_is_fitted(self)
-        return self.connectivity_.get_feature_names_out(input_features)
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of regions."""
-        return self.connectivity_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The regions' names, where they have any."""
-        return self.connectivity_.feature_names_in_
-
-    def _inputs(self, scans: list[Scan]) -> list:
-        takes_only_arrays = type(self.connectivity).__module__.startswith("nilearn.")
-        return [scan.signals for scan in scans] if takes_only_arrays else scans
-
     def _remove(self, output: Any, design: np.ndarray) -> Any:
         def less(values: np.ndarray, coef: np.ndarray) -> np.ndarray:
             cleaned = np.empty_like(values)
@@ -210,12 +224,6 @@ class ConfoundRemover(VectorOutputMixin, MetaEstimatorMixin, TransformerMixin, B
             graphs = output.with_blocks({k: replace(b, values=less(b.values, self.view_coefs_[k])) for k, b in views})
             graphs[...] = less(np.asarray(graphs), self.coef_)
             return graphs
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.connectivity).input_tags
-        tags.transformer_tags.preserves_dtype = []
-        return tags
 
 
 def _described(X: Any) -> list:

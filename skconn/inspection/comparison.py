@@ -216,7 +216,7 @@ class _Cohort:
         networks: ArrayLike | None,
     ) -> None:
         graphs = check_graphs(X)
-        if getattr(graphs, "shaped", False):
+        if graphs.shaped:
             raise ValueError(
                 "These graphs were shaped toward their predicted labels, so a test of them would be circular. "
                 "Test skconn.inspection.unshaped_graphs(model, scans) in their place."
@@ -235,7 +235,7 @@ class _Cohort:
         self.regions = describe_regions(self.records, graphs.shape[-1], region_names, networks)
         self.edges = list_edges(graphs, check_channels(channels, graphs))
         self.varies, self.weights = read_edges(graphs, self.edges, live)
-        self.decided = getattr(graphs, "decided", None)
+        self.decided = graphs.decided
 
 
 class _Test:

@@ -14,6 +14,7 @@ from skconn.data.checks import TR_TOLERANCE
 from skconn.data.covariates import (
     as_categories,
     as_numbers,
+    covariate_columns,
     covariate_table,
     is_categorical,
     is_motion,
@@ -90,12 +91,13 @@ def make_design(
     is_paired = _varies_within_subjects(scans, targets)
     units = np.arange(len(scans)) if is_paired else pd.factorize(scans["subject"])[0]
     by_unit = scans.groupby(units)
-    if targets.are_numbers and by_unit["target"].mean().nunique() < 2:
+    means = by_unit["target"].mean()
+    if means.nunique() < 2:
         raise ValueError("y is the same for all subjects, so there is nothing to test.")
     for strata in (["site"], ["site", "TR"]):
         codes = scans.groupby(["subject"] * is_paired + strata).ngroup()
-        blocks = pd.factorize(codes.groupby(units).agg(frozenset))[0]
-        if by_unit["target"].mean().groupby(blocks).nunique().max() < 2:
+        blocks = _number_sets(units, codes.to_numpy())
+        if means.groupby(blocks).nunique().max() < 2:
             where = "site" if strata == ["site"] else "TR within a site" if scans["site"].any() else "TR"
             raise ValueError(
                 f"No {where} has two {'values of y' if targets.are_numbers else 'labels'}"
@@ -137,13 +139,22 @@ def encode(table: pd.DataFrame, scans: np.ndarray) -> np.ndarray:
             raise ValueError(
                 f"Scan {missing.idxmax()} has no value for {name!r}. Leave that scan out, or that covariate."
             )
-        columns.append(pd.get_dummies(as_categories(values)) if is_categorical(values) else as_numbers(values))
+        categories = as_categories(values).dropna().unique() if is_categorical(values) else None
+        columns.append(covariate_columns(values, categories).fillna(0))
     return np.column_stack(columns).astype(float)
 
 
 def averager(codes: np.ndarray) -> sparse.csr_array:
     """Return the matrix whose product with an array averages the rows that share a code."""
     return sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(len(codes)))))
+
+
+def _number_sets(units: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return a number a unit, which is equal for units whose scans have the same set of codes."""
+    sets: list[set[int]] = [set() for _ in range(units.max() + 1)]
+    for unit, code in zip(units, codes, strict=True):
+        sets[unit].add(code)
+    return pd.factorize(pd.Series(map(frozenset, sets)))[0]
 
 
 def _protocols(records: Sequence[Record]) -> np.ndarray:

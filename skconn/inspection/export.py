@@ -37,7 +37,7 @@ def to_networkx(graphs: ArrayLike, *, channel: int = 0) -> list[nx.Graph]:
     checked = check_graphs(graphs)
     check_channels([channel], checked)
     block = checked.blocks[checked.channels[channel]]
-    directed, decided = is_directed(block), getattr(checked, "decided", None)
+    directed, decided = is_directed(block), checked.decided
     regions = describe_regions(checked.scans, checked.shape[-1])
     if regions["name"].duplicated().any():
         raise ValueError("Several regions have the same name, and would become one node. Give each its own.")

@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from skconn.connectivity.base import ConnectivityTransformer
-from skconn.connectivity.confounds import ConfoundRemover
+from skconn.connectivity.confounds import ConnectivityAdjuster
 from skconn.data.scans import Scans
 
 
@@ -76,7 +76,7 @@ def fitted_steps(model: Any) -> list[Any]:
 def connectivity_index(steps: Sequence[Any]) -> int | None:
     """Return which step turns scans into graphs, if any does."""
     return next(
-        (i for i, step in enumerate(steps) if isinstance(step, ConnectivityTransformer | ConfoundRemover)), None
+        (i for i, step in enumerate(steps) if isinstance(step, ConnectivityTransformer | ConnectivityAdjuster)), None
     )
 
 

@@ -131,11 +131,7 @@ class ConnectomeDisplay:
         if positions is None:
             raise ValueError("The graphs' scans have no positions. Pass them, or use name_regions on the scans.")
         defaults = {key: carried(graphs.scans, key) for key in ("region_names", "networks")}
-        params = (
-            defaults
-            | {"decided": None if channel else getattr(graphs, "decided", None), "label": "Mean weight"}
-            | params
-        )
+        params = defaults | {"decided": None if channel else graphs.decided, "label": "Mean weight"} | params
         labels = check_labels(y, len(graphs))
         classes = labels.classes.tolist()
         axes = plt.subplots(len(classes), figsize=(9, 5 * len(classes)), layout="constrained")[1] if ax is None else ax

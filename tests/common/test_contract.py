@@ -38,7 +38,13 @@ def uneven_scans(n_regions=5):
 
 def test_no_public_estimator_is_left_out():
     public = [getattr(package, name) for package in (skconn, baselines) for name in package.__all__]
-    tested_alone = {skconn.AtlasUnion, skconn.ConfoundRemover, skconn.CovariateEncoder, skconn.RandomPatches}
+    tested_alone = {
+        skconn.AtlasUnion,
+        skconn.ComBat,
+        skconn.ConfoundRemover,
+        skconn.CovariateEncoder,
+        skconn.RandomPatches,
+    }
     estimators = {value for value in public if isinstance(value, type) and issubclass(value, BaseEstimator)}
     assert estimators == {type(estimator) for estimator in ESTIMATORS + VECTOR_REGRESSORS} | tested_alone
 
