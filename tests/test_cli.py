@@ -286,7 +286,7 @@ def test_scores_that_cannot_be_written_are_printed(monkeypatch, capsys):
     assert repr(run_benchmark(SIGNALS, LABELS, "tangent", cv=2)["auroc"].tolist()[1]) in printed.out
 
 
-@pytest.mark.parametrize("model", ["tangent"])
+@pytest.mark.parametrize("model", ["tangent", "svar", "tbds"])
 @pytest.mark.parametrize("option", ["--covariates", "--confounds"])
 def test_fit_uses_covariates_and_confounds_and_predict_reads_them_again(model, option):
     assert skconn(f"fit data --label diagnosis --model {model} {option} age -o model.skops") == 0
@@ -319,3 +319,37 @@ def test_compare_names_regions_and_equals_the_python_interface():
     np.testing.assert_allclose(read("edges.tsv")[columns], expected[columns], rtol=1e-4)
     assert skconn(f"{line} --label age -o ages.tsv") == 0
     assert read("ages.tsv").loc[0, ["source", "target", "contrast"]].tolist() == ["a", "b", "with age"]
+
+
+def test_many_numbers_get_intervals_and_a_model_adapts_to_a_site():
+    assert skconn("fit data --label age --label iq --confounds site --exclude site==site_0 -o model.skops") == 0
+    assert skconn("predict model.skops data --adapt --coverage 0.5 -o new.tsv") == 0
+    scans, model = load_cohort("data", "data/participants.tsv", covariates=["site"]).scans, load_model("model.skops")
+    unadapted, table = model.predict(scans), read("new.tsv")
+    assert table["target"].tolist() == ["age", "iq"] * 24
+    np.testing.assert_allclose(table["prediction"], model.adapt(scans).predict(scans).ravel())
+    np.testing.assert_allclose(table["upper"], model.predict_interval(scans, 0.5)[1].ravel())
+    assert not np.allclose(table["prediction"], unadapted.ravel())
+
+
+def test_several_atlases_run_through_every_command(folder):
+    for subject, signals in enumerate(SIGNALS, 50000):
+        np.savetxt(f"data/NYU_{subject:07d}_rois_aal.1D", signals[:, :3] + signals[:, 3:], delimiter="\t")
+    options = "data --atlas aal ho --label diagnosis"
+    line = f"benchmark {options} --models tangent tbds --confounds site --covariates age --folds 2 -o results.tsv"
+    assert skconn(line) == 0
+    assert read("results.tsv")["auroc_within_sites"].count() == 6
+    assert skconn(f"fit {options} --model svar --n-jobs 2 -o model.skops --report report.html") == 0
+    assert all(f"Edges in {atlas}: autism - control" in Path("report.html").read_text() for atlas in ["aal", "ho"])
+    assert skconn(f"predict model.skops {options} -o predictions.tsv") == 0
+    X = load_cohort("data", atlas=["aal", "ho"]).scans
+    expected = make_model("svar", 0, atlases=True).fit(X, LABELS).predict_proba(X)[:, 0]
+    np.testing.assert_allclose(read("predictions.tsv")["probability_autism"], expected)
+    assert skconn(f"compare {options} --permutations 9 -o edges.tsv") == 0
+    assert set(read("edges.tsv")["atlas"]) == {"aal", "ho"}
+
+
+@pytest.mark.parametrize(("label", "model"), [("diagnosis", "tangent"), ("age", "cpm")])
+def test_scores_are_tested_against_chance(capsys, label, model):
+    assert skconn(f"benchmark data --label {label} --models {model} --folds 2 --permutations 9") == 0
+    assert capsys.readouterr().out.endswith("p = 0.1\n")

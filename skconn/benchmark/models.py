@@ -57,8 +57,13 @@ _REGRESSORS: dict[str, Callable[[], list[BaseEstimator]]] = {
     "tangent": lambda: [baselines.GeometricTangent(), baselines.RidgeRegressor()],
     "cpm": lambda: [skconn.FunctionalConnectivity(output="vector"), baselines.CPMRegressor()],
     "kernel-ridge": lambda: [skconn.FunctionalConnectivity(output="vector"), baselines.KernelRidgeRegressor()],
+    "svar": lambda: [skconn.SVARDagConnectivity(), skconn.SignedGCNRegressor()],
+    "tbds": lambda: [skconn.TaskAwareDagRegressor()],
+    "affinity": lambda: [skconn.AffinityConnectivity(), skconn.SignedGCNRegressor()],
     "covariates": lambda: [skconn.CovariateEncoder(), baselines.RidgeRegressor()],
 }
+# Vectors and the linear path take in every atlas, where a network would read the first alone.
+_MANY_ATLASES = ("tbds", "svar", "affinity", "tangent", "cpm", "kernel-ridge")
 TASKS = {"classification": _CLASSIFIERS, "regression": _REGRESSORS}
 
 #: The classifiers that read the signals. `make_model` also knows ``"covariates"``, which ignores them.
@@ -113,13 +118,13 @@ def make_model(
     }
     if name == "covariates":
         first.set_params(covariates=wanted.pop("covariates", None))
-    if atlases:
-        steps[0] = _over_atlases(first, name)
     if "confounds" in last.get_params():
         last.set_params(**wanted)
         wanted = {}
     if hasattr(first, "output") and wanted.pop("confounds", None):
         steps[0] = skconn.ConfoundRemover(steps[0], confounds)
+    if atlases and name != "covariates":
+        steps[0] = _over_atlases(steps[0], name)
     if name == "tangent" and wanted.pop("covariates", None):
         steps[0] = make_union(steps[0], skconn.CovariateEncoder(covariates))
     if wanted:
@@ -144,5 +149,10 @@ def _steps(name: str, task: str) -> list[BaseEstimator]:
     raise ValueError(f"{name} predicts only numbers. Pass task='regression', or choose a classifier.")
 
 
-def _over_atlases(step: BaseEstimator, name: str) -> BaseEstimator:
-    raise ValueError(f"{name} takes one atlas. Choose tbds, svar, affinity or tangent.")
+def _over_atlases(first: BaseEstimator, name: str) -> BaseEstimator:
+    if name not in _MANY_ATLASES:
+        raise ValueError(f"{name} takes one atlas. Choose from: {', '.join(_MANY_ATLASES)}.")
+    if name == "tbds":
+        graphs = skconn.SVARDagConnectivity(random_state=first.random_state)
+        return first.set_params(connectivity=skconn.AtlasUnion(graphs))
+    return skconn.AtlasUnion(first)

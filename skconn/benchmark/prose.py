@@ -13,7 +13,7 @@ from skconn.benchmark.summary import compare_models, summarize
 
 _PHRASES = {
     "AffinityConnectivity": "learned affinities between regions",
-    "AtlasUnion": "a union of atlases",
+    "AtlasUnion": "each atlas in turn",
     "ComBat": "harmonisation of sites by ComBat",
     "ComBat": "ComBat harmonisation of sites",
     "ConfoundRemover": "removal of confounds",

@@ -268,10 +268,12 @@ def _positive(cohort: Cohort, positive: Any) -> Any:
 
 def _fitted_targets(model: Any, cohort: Cohort) -> list:
     """A model of several named targets predicts them in its own order."""
-    names = fitted_target_names(model) if len(cohort.target_names) > 1 else None
-    if names and set(names) != set(cohort.target_names):
+    names, given = fitted_target_names(model), {str(name): name for name in cohort.target_names}
+    if not names or len(names) == 1 or cohort.target_names == list(range(len(names))):
+        return cohort.target_names
+    if set(map(str, names)) != set(given):
         raise ValueError(f"The model predicts {names}, but the labels are {cohort.target_names}. Give those columns.")
-    return names or cohort.target_names
+    return [given[str(name)] for name in names]
 
 
 def _left_out(cohort: Cohort, leave_out: str | ArrayLike | None) -> np.ndarray | None:

@@ -51,7 +51,10 @@ def configure(model: Any, **settings: Any) -> Any:
     """Give each of our steps those of the settings that it takes, and return the model."""
     for step in model.named_steps.values() if isinstance(model, Pipeline) else [model]:
         if type(step).__module__.startswith("skconn."):
-            step.set_params(**{key: settings[key] for key in step.get_params(deep=False) if key in settings})
+            for name, value in settings.items():
+                # A wrapper, such as AtlasUnion, leaves them to the transformer inside it.
+                keys = ["connectivity__" * depth + name for depth in range(3)]
+                step.set_params(**dict.fromkeys([key for key in keys if key in step.get_params()][:1], value))
     return model
 
 

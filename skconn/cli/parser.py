@@ -144,7 +144,7 @@ def _predict(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="TABLE", help="write a .tsv, .csv or .xlsx file, instead of printing")
     coverage = _number(float, "between 0 and 1", lambda value: 0 < value < 1)
     add("--coverage", type=coverage, default=0.9, metavar="SHARE", help="of the intervals for numbers (default: 0.9)")
-    add("--adapt", action="store_true", help="first learn the effects of new sites from these scans, without labels")
+    add("--adapt", action="store_true", help="first shift each site's mean score to that of training")
     _target(parser, required=False, has_task=False)
     add("--versus", nargs="+", type=Path, default=[], metavar="MODEL", help="compare with these saved models")
     _unit(parser)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
 from skconn.benchmark import brain_age_gap, score_models
@@ -26,9 +27,8 @@ def run(args: Namespace) -> None:
     models = {str(path): _load(path, args) for path in [*args.versus, args.model]}
     model = models[str(args.model)]
     cohort = read_study(args, args.label, [name for each in models.values() for name in _columns_read_by(each)])
-    if args.adapt:
-        models = {name: _adapted(each, name, cohort.scans) for name, each in models.items()}
-        model = models[str(args.model)]
+    for name in models if args.adapt else ():
+        _adapt(models[name], name, cohort.scans)
     if args.label:
         args.task = "regression" if is_regressor(model) else "classification"
         choose_task(args, cohort)
@@ -39,6 +39,7 @@ def run(args: Namespace) -> None:
     if args.label:
         options = {"positive": as_label(args.positive, cohort.labels), "unit": args.unit, "return_predictions": True}
         results, predictions = score_models(cohort.scans, cohort.labels, models, **options)
+        results["method"] += ", shifted to the mean of each new site's scans" * args.adapt
         print_scores(cohort, results)
         report_on(args, cohort, results=results, predictions=predictions, model=model)
 
@@ -57,8 +58,11 @@ def _columns_read_by(model: Any) -> list[str]:
     ]
 
 
-def _adapted(model: Any, name: str, scans: Any) -> Any:
-    raise ValueError(f"{name} removes no site effects, so it has none to adapt. Fit it with --confounds site.")
+def _adapt(model: Any, name: str, scans: Any) -> None:
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if not hasattr(last, "adapt"):
+        raise ValueError(f"{name} cannot adapt to a site. Leave out --adapt, or fit tbds, svar or affinity.")
+    last.adapt(scans if last is model else model[:-1].transform(scans))
 
 
 def _predictions(model: Any, cohort: Bunch, args: Namespace) -> pd.DataFrame:

@@ -23,8 +23,8 @@ from skconn.io import atomic_write, exclude_scans, write_table
 
 def read_study(args: Namespace, labels: Sequence[str] = (), covariates: Sequence[str] = ()) -> Bunch:
     """Read the cohort, exclude scans, name regions, and let the scans carry the table's site and motion."""
-    if args.exclude and not args.participants:
-        with suppress(FileNotFoundError):  # A rule may need none.
+    if (args.exclude or getattr(args, "adapt", False)) and not args.participants:
+        with suppress(FileNotFoundError):  # These can do without a table.
             args.participants = find_participants(args.source[0])
     cohort = read_cohort(args, list(labels) if len(labels) > 1 else next(iter(labels), None), covariates)
     if args.exclude:

@@ -16,7 +16,7 @@ from skconn.connectivity.base import VectorOutputMixin
 from skconn.data.blocks import Block
 from skconn.data.covariates import Encoding, as_names
 from skconn.data.graphs import Graphs
-from skconn.data.scans import Scan, Scans, as_scans
+from skconn.data.scans import Scan, Scans, as_scans, first_atlas
 
 _NAMES = [str, list, tuple, None]
 _SCANS_A_BATCH = 64
@@ -227,7 +227,7 @@ class ConfoundRemover(ConnectivityAdjuster):
 
 
 def _described(X: Any) -> list:
-    return X.scans if isinstance(X, Graphs) else as_scans(X)
+    return X.scans if isinstance(X, Graphs) else first_atlas(X)
 
 
 def _views(output: Any) -> dict[str, Block]:

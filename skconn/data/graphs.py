@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import check_array
 
 from skconn.data.blocks import Block, Layout
-from skconn.data.scans import Record, Scan, as_scans
+from skconn.data.scans import Record, Scan, first_atlas
 from skconn.data.subjects import subjects_of
 
 # What all edge channels together are expected to explain, beside the node features.
@@ -251,7 +251,8 @@ def records_of(X: Any) -> list[Record] | None:
     if isinstance(X, Graphs):
         return X.scans
     is_sequence = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
-    return [scan.record for scan in as_scans(X)] if is_sequence and any(isinstance(x, Scan) for x in X) else None
+    has_scans = is_sequence and any(isinstance(x, Scan | Mapping) for x in X)
+    return [scan.record for scan in first_atlas(X)] if has_scans else None
 
 
 def check_graphs(X: Any, estimator: Any = None, *, reset: bool = True) -> Graphs:

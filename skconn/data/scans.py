@@ -167,6 +167,11 @@ def as_cohort(X: Any) -> list[Any]:
     return [{atlas: _as_scan(index, scan) for atlas, scan in item.items()} for index, item in enumerate(X)]
 
 
+def first_atlas(X: Any) -> list[Scan]:
+    """Return a `Scan` for each recording; of several atlases, the first's."""
+    return [next(iter(item.values())) if isinstance(item, Mapping) else item for item in as_cohort(X)]
+
+
 def numbered(cohort: Sequence[Any], indices: Iterable[int]) -> list[Any]:
     """Return some recordings of `as_cohort`, which messages will still count as the whole cohort does."""
 

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.utils import Bunch, _safe_indexing
 
 from skconn.data.covariates import as_categories, covariate_table
 from skconn.data.graphs import Graphs
-from skconn.data.scans import as_scans
+from skconn.data.scans import first_atlas
 
 _RULE = re.compile(r"\s*(?P<column>.+?)\s*(?P<sign>[<>]=?|[=!]=)\s*(?P<value>[^<>=\s].*?)\s*")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -48,11 +48,8 @@ def exclude_scans(cohort: Bunch, rules: str | Sequence[str]) -> Bunch:
     >>> len(cohort.scans), cohort.excluded["rule"].value_counts().to_dict()
     (6, {'site == site_0': 6})
     """
-    if isinstance(cohort.scans, Graphs):
-        records = cohort.scans.scans
-    else:
-        firsts = [next(iter(scan.values())) if isinstance(scan, Mapping) else scan for scan in cohort.scans]
-        records = [scan.record for scan in as_scans(firsts)]
+    X = cohort.scans
+    records = X.scans if isinstance(X, Graphs) else [scan.record for scan in first_atlas(X)]
     usable, total = np.array([(record.n_usable, record.n_frames) for record in records], float).T
     columns = {"subject": [record.subject for record in records], "usable_frames": usable}
     columns |= {"censored_share": 1 - usable / total, **covariate_table(records)}

@@ -17,7 +17,7 @@ from skconn.data.covariates import is_site
 from skconn.data.graphs import Graphs
 from skconn.inspection import associate_edges, compare_groups, unshaped_graphs
 from skconn.inspection.design import choose_covariates, make_design
-from skconn.inspection.models import connectivity_of
+from skconn.inspection.models import connectivity_of, fitted_steps
 from skconn.inspection.regions import carried
 from skconn.plotting import ConnectomeDisplay, MatrixDisplay
 from skconn.plotting.style import ALPHA
@@ -28,10 +28,12 @@ MAX_TARGETS = 3
 _N_EDGES, _N_OTHERS = 20, 5
 
 
-def label_free_graphs(model: Any, X: Any) -> tuple[Graphs, Any, str]:
+def label_free_graphs(model: Any, atlas: Any, X: Any) -> tuple[Graphs, Any, str]:
     """Return matrices by the model's transformer or else the default one, a step that makes more, and its words."""
     if isinstance(X, Graphs):
         return X, None, "the graphs as supplied"
+    if model is not None and atlas is not None:
+        model = getattr(fitted_steps(model)[0], "transformers_", {}).get(atlas)
     if model is None or connectivity_of(model) is None:
         model = skconn.SVARDagConnectivity(random_state=0).fit(X)
     step = FunctionTransformer(partial(unshaped_graphs, model, output="matrix", remove_confounds=False))

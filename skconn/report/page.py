@@ -145,7 +145,7 @@ def _on_graphs(
     cohort: Cohort, atlas: Any, model: Any, positive: Any, networks: ArrayLike | None, verbose: int
 ) -> dict[str, Any]:
     X = by_atlas(cohort.X)[atlas]
-    graphs, transformer, method = label_free_graphs(model if atlas is None else None, X)
+    graphs, transformer, method = label_free_graphs(model, atlas, X)
     return {
         "name": atlas,
         "n_regions": graphs.shape[-1],

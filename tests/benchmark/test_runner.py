@@ -200,6 +200,7 @@ def test_dead_regions_warn_once_and_progress_goes_to_stderr(capsys):
         ({"task": "regression"}, "is a model for classification"),
         ({"scans": FunctionalConnectivity().fit_transform(toy_cohort()[0]), "models": "svar"}, "takes scans"),
         ({"scans": [{"a": x} for x in toy_cohort()[0][1:]] + [{}]}, "Scan 39 does not come in the atlases"),
+        ({"scans": [{"a": x} for x in toy_cohort()[0]], "models": "bnt"}, "bnt takes one atlas"),
         ({"train_shares": [10]}, "at most 1"),
         ({"leave_out": "site"}, "Scan 0 has no covariate 'site'"),
         ({"leave_out": ["a"] * 40}, "leaves none"),
