@@ -80,6 +80,7 @@ def make_model(
     task: str = "classification",
     confounds: Sequence[str] | None = None,
     covariates: Sequence[str] | None = None,
+    combat: bool = False,
     atlases: bool = False,
 ) -> BaseEstimator:
     """Return an unfitted classifier or regressor that takes scans.
@@ -96,6 +97,8 @@ def make_model(
     confounds, covariates : list of str, optional
         Names in ``Scan.covariates`` whose effects are removed, or which serve as predictors. A model that cannot use
         them is refused.
+    combat : bool, default=False
+        `ComBat` harmonises the graphs of the scans' sites.
     atlases : bool, default=False
         The model takes a mapping from atlas to scan for each person, through `AtlasUnion`.
 
@@ -121,6 +124,10 @@ def make_model(
     if "confounds" in last.get_params():
         last.set_params(**wanted)
         wanted = {}
+    if combat and name != "covariates":
+        if not hasattr(first, "output"):
+            raise ValueError(f"{name} cannot use ComBat. Name site as a confound, or choose svar or tangent.")
+        steps[0] = skconn.ComBat(first)
     if hasattr(first, "output") and wanted.pop("confounds", None):
         steps[0] = skconn.ConfoundRemover(steps[0], confounds)
     if atlases and name != "covariates":

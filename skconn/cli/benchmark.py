@@ -4,6 +4,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ def run(args: Namespace) -> None:
         raise ValueError(" ".join(f"{row.model} failed. {row.error}" for row in failed.itertuples()))
     if args.permutations:
         with _on_cluster(args.scheduler):
-            _test_against_chance(args, cohort, models)
+            _test_against_chance(args, cohort, models, predictions.groupby("scan")["subject"].first())
 
 
 def print_scores(cohort: Bunch, results: pd.DataFrame, *, simulated: bool = False) -> None:
@@ -98,17 +99,18 @@ def _cohort(args: Namespace) -> Bunch:
 
 
 def _models(args: Namespace, task: str, atlases: bool) -> dict[str, Any]:
-    names = [*args.models, "covariates"] if args.covariates else args.models
-    uses = {
-        name: {"covariates": args.covariates} if name == "covariates" else {"confounds": args.confounds}
-        for name in names
+    make = partial(make_model, random_state=args.seed, device=args.device, task=task, atlases=atlases)
+    return {
+        name: make(name, covariates=args.covariates)
+        if name == "covariates"
+        else make(name, confounds=args.confounds, combat=args.combat)
+        for name in ([*args.models, "covariates"] if args.covariates else args.models)
     }
-    return {name: make_model(name, args.seed, args.device, task=task, atlases=atlases, **uses[name]) for name in names}
 
 
-def _test_against_chance(args: Namespace, cohort: Bunch, models: dict[str, Any]) -> None:
+def _test_against_chance(args: Namespace, cohort: Bunch, models: dict[str, Any], subjects: pd.Series) -> None:
     print(f"\nAgainst chance, by {args.permutations} shuffles of subjects within sites:")
-    options = {"cv": args.folds or 5, "n_permutations": args.permutations, "n_jobs": args.n_jobs}
+    options = {"cv": args.folds or 5, "n_permutations": args.permutations, "n_jobs": args.n_jobs, "groups": subjects}
     targets = cohort.labels.items() if isinstance(cohort.labels, pd.DataFrame) else [("the label", cohort.labels)]
     for target, y in targets:
         for name, model in models.items():

@@ -17,7 +17,7 @@ def run(args: Namespace) -> None:
     cohort = read_study(args, args.label, args.confounds)
     task = choose_task(args, cohort)
     uses = {"confounds": args.confounds, "covariates": args.covariates, "atlases": has_atlases(cohort.scans)}
-    model = make_model(args.model, args.seed, args.device, task=task, **uses)
+    model = make_model(args.model, args.seed, args.device, task=task, combat=args.combat, **uses)
     configure(model, n_jobs=args.n_jobs, verbose=args.verbose).fit(cohort.scans, cohort.labels.squeeze())
     save_model(configure(model, n_jobs=None, verbose=0), args.output, args.overwrite)
     write_record(args, cohort, args.output)

@@ -162,6 +162,7 @@ def _target(parser: ArgumentParser, *, required: bool, has_task: bool = True) ->
 
 def _confounds(parser: ArgumentParser) -> None:
     parser.add_argument("--confounds", nargs="+", default=[], metavar="COLUMN", help="models remove their effects")
+    parser.add_argument("--combat", action="store_true", help="models harmonise the sites' graphs by ComBat")
 
 
 def _unit(parser: ArgumentParser) -> None:

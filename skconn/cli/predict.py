@@ -14,6 +14,7 @@ from skconn.benchmark.predictions import fitted_target_names, predict
 from skconn.cli.benchmark import print_scores
 from skconn.cli.common import check_outputs, configure
 from skconn.cli.study import as_label, choose_task, read_study, report_on, write_outputs
+from skconn.connectivity.combat import ComBat
 from skconn.data.covariates import as_names
 from skconn.io import load_model
 from skconn.io.writing import TABLE_SUFFIXES
@@ -26,7 +27,9 @@ def run(args: Namespace) -> None:
         raise ValueError("--versus and --report score the model, which needs the column to predict. Pass --label.")
     models = {str(path): _load(path, args) for path in [*args.versus, args.model]}
     model = models[str(args.model)]
-    cohort = read_study(args, args.label, [name for each in models.values() for name in _columns_read_by(each)])
+    columns = [name for each in models.values() for name in _columns_read_by(each)]
+    needs_site = args.adapt or any(isinstance(part, ComBat) for each in models.values() for part in _parts(each))
+    cohort = read_study(args, args.label, columns, wants_table=needs_site)
     for name in models if args.adapt else ():
         _adapt(models[name], name, cohort.scans)
     if args.label:
@@ -51,10 +54,17 @@ def _load(path: Path, args: Namespace) -> Any:
     return model
 
 
+def _parts(model: Any) -> list[Any]:
+    return [part for part in [model, *model.get_params().values()] if hasattr(part, "get_params")]
+
+
 def _columns_read_by(model: Any) -> list[str]:
-    parts = [part for part in [model, *model.get_params().values()] if hasattr(part, "get_params")]
+    parts = _parts(model)
     return [
-        name for part in parts for key in ("confounds", "covariates") for name in as_names(getattr(part, key, None))
+        name
+        for part in parts
+        for key in ("confounds", "covariates", "keep")
+        for name in as_names(getattr(part, key, None))
     ]
 
 

@@ -21,9 +21,11 @@ from skconn.inspection import name_regions
 from skconn.io import atomic_write, exclude_scans, write_table
 
 
-def read_study(args: Namespace, labels: Sequence[str] = (), covariates: Sequence[str] = ()) -> Bunch:
+def read_study(
+    args: Namespace, labels: Sequence[str] = (), covariates: Sequence[str] = (), *, wants_table: bool = False
+) -> Bunch:
     """Read the cohort, exclude scans, name regions, and let the scans carry the table's site and motion."""
-    if (args.exclude or getattr(args, "adapt", False)) and not args.participants:
+    if (args.exclude or wants_table) and not args.participants:
         with suppress(FileNotFoundError):  # These can do without a table.
             args.participants = find_participants(args.source[0])
     cohort = read_cohort(args, list(labels) if len(labels) > 1 else next(iter(labels), None), covariates)
