@@ -6,16 +6,17 @@ import numpy as np
 
 from skconn._utils.parallel import parallel_map
 from skconn.connectivity.base import ConnectivityTransformer
+from skconn.connectivity.functional import shrunk_covariance
 from skconn.data.blocks import Layout
 from skconn.data.scans import Scan
-from skconn.numerics.covariance import ledoit_wolf_covariance
 from skconn.numerics.tangent import displacement, geometric_whitening
 
 
 class GeometricTangent(ConnectivityTransformer):
     """Tangent connectivity (Varoquaux et al. 2010), as nilearn's ``ConnectivityMeasure(kind="tangent")`` gives it.
 
-    Unlike nilearn's, it takes censored frames, all-NaN regions and a single scan. As there, signals keep their
+    Unlike nilearn's, it takes censored frames, all-NaN regions, a single scan and `Graphs` of correlations.
+    As there, signals keep their
     scale, so standardise them first if their units differ between scans. It differs from
     ``FunctionalConnectivity("tangent")`` in keeping the diagonal and the entries of dead regions, as nilearn does.
 
@@ -38,13 +39,15 @@ class GeometricTangent(ConnectivityTransformer):
     (1, 10)
     """
 
+    _takes_matrices = True
+
     def __init__(self, *, output: str = "vector", n_jobs: int | None = None, verbose: int = 0) -> None:
         self.output = output
         self.n_jobs = n_jobs
         self.verbose = verbose
 
     def _fit(self, scans: list[Scan]) -> None:
-        covariances = list(parallel_map(ledoit_wolf_covariance, [scan.signals for scan in scans], n_jobs=self.n_jobs))
+        covariances = list(parallel_map(shrunk_covariance, scans, n_jobs=self.n_jobs))
         self.whitening_ = geometric_whitening(covariances, self.n_jobs)
 
     def _layouts(self) -> dict[str, Layout]:
@@ -56,7 +59,7 @@ class GeometricTangent(ConnectivityTransformer):
         return {"follows_frames": True}
 
     def _connect(self, scan: Scan) -> dict[str, np.ndarray]:
-        matrix = displacement(self.whitening_, ledoit_wolf_covariance(scan.signals))
+        matrix = displacement(self.whitening_, shrunk_covariance(scan))
         if self.output == "vector":
             matrix[np.diag_indices_from(matrix)] /= np.sqrt(2)
         return {"edges": matrix, "nodes": matrix}

@@ -45,6 +45,7 @@ _CLASSIFIERS: dict[str, Callable[[], list[BaseEstimator]]] = {
     "svar": lambda: [skconn.SVARDagConnectivity(), skconn.SignedGCNClassifier()],
     "tbds": lambda: [skconn.TaskAwareDagPipeline()],
     "affinity": lambda: [skconn.AffinityConnectivity(), skconn.SignedGCNClassifier()],
+    "robust-tangent": lambda: [skconn.FunctionalConnectivity("robust tangent"), skconn.SignedGCNClassifier()],
     "tbds-paper": lambda: [_tbds_paper()],
     "affinity-paper": lambda: [
         skconn.AffinityConnectivity(architecture="paper"),
@@ -60,16 +61,18 @@ _REGRESSORS: dict[str, Callable[[], list[BaseEstimator]]] = {
     "svar": lambda: [skconn.SVARDagConnectivity(), skconn.SignedGCNRegressor()],
     "tbds": lambda: [skconn.TaskAwareDagRegressor()],
     "affinity": lambda: [skconn.AffinityConnectivity(), skconn.SignedGCNRegressor()],
+    "robust-tangent": lambda: [skconn.FunctionalConnectivity("robust tangent"), skconn.SignedGCNRegressor()],
     "covariates": lambda: [skconn.CovariateEncoder(), baselines.RidgeRegressor()],
 }
 # Vectors and the linear path take in every atlas, where a network would read the first alone.
-_MANY_ATLASES = ("tbds", "svar", "affinity", "tangent", "cpm", "kernel-ridge")
+_MANY_ATLASES = ("tbds", "svar", "affinity", "robust-tangent", "tangent", "cpm", "kernel-ridge")
 TASKS = {"classification": _CLASSIFIERS, "regression": _REGRESSORS}
 
-#: The classifiers that read the signals. `make_model` also knows ``"covariates"``, which ignores them.
-MODEL_NAMES = tuple(name for name in _CLASSIFIERS if name != "covariates")
+_UNLISTED = ("covariates", "robust-tangent")
+#: The classifiers of a full comparison. `make_model` also knows ``"covariates"`` and ``"robust-tangent"``.
+MODEL_NAMES = tuple(name for name in _CLASSIFIERS if name not in _UNLISTED)
 #: The same for ``task="regression"``.
-REGRESSOR_NAMES = tuple(name for name in _REGRESSORS if name != "covariates")
+REGRESSOR_NAMES = tuple(name for name in _REGRESSORS if name not in _UNLISTED)
 
 
 def make_model(
@@ -89,7 +92,8 @@ def make_model(
     ----------
     name : str
         One of `MODEL_NAMES` or `REGRESSOR_NAMES`, or ``"covariates"``: a linear model of the scans' covariates alone,
-        which shows how much site, motion or age give away.
+        which shows how much site, motion or age give away. ``"robust-tangent"`` is "svar" without directed edges, so it
+        also takes correlation matrices.
     random_state : int, RandomState instance or None, default=None
     device : str, default="cpu"
         Where the steps that use torch run.
@@ -143,6 +147,13 @@ def check_name(name: str) -> None:
     """Refuse a name that no task knows."""
     if name not in (known := _CLASSIFIERS | _REGRESSORS):
         raise ValueError(f"There is no model named {name!r}. Choose from: {', '.join(known)}.")
+
+
+def check_takes_matrices(name: str, task: str) -> None:
+    """Refuse a model that cannot start from correlation matrices."""
+    starts = skconn.FunctionalConnectivity, baselines.GeometricTangent, skconn.CovariateEncoder
+    if not isinstance(_steps(name, task)[0], starts):
+        raise ValueError(f"{name!r} takes scans, and these are matrices. Choose robust-tangent or tangent.")
 
 
 def _steps(name: str, task: str) -> list[BaseEstimator]:

@@ -15,7 +15,6 @@ _PHRASES = {
     "AffinityConnectivity": "learned affinities between regions",
     "AtlasUnion": "each atlas in turn",
     "ComBat": "harmonisation of sites by ComBat",
-    "ComBat": "ComBat harmonisation of sites",
     "ConfoundRemover": "removal of confounds",
     "CovariateEncoder": "what is known of each scan",
     "CPMRegressor": "connectome-based predictive modelling (Shen et al., 2017)",

@@ -18,7 +18,7 @@ from skconn._utils.params import POSITIVE_COUNT, StrOptions, shared, validate_pa
 from skconn.benchmark.acquisition import warn_of_acquisition
 from skconn.benchmark.cohort import Cohort, check_cohort, has_atlases, infer_task, one_a_scan
 from skconn.benchmark.folds import Split, make_splits, with_shares
-from skconn.benchmark.models import TASKS, make_model
+from skconn.benchmark.models import TASKS, check_takes_matrices, make_model
 from skconn.benchmark.predictions import failure, fitted_target_names, respond, run_fold
 from skconn.benchmark.results import Scoring, tabulate
 from skconn.benchmark.store import FoldStore
@@ -148,8 +148,8 @@ def run_benchmark(
         raise ValueError(f"train_shares must be above 0 and at most 1, such as [0.03, 0.1, 1]; got {shares}.")
     models = _by_name(models)
     task = _task_of(models, task) or infer_task(labels)
-    if isinstance(scans, Graphs) and (names := [m for m in models.values() if isinstance(m, str)]):
-        raise ValueError(f"{names[0]!r} takes scans. For graphs, pass an estimator such as SignedGCNClassifier().")
+    for name in (model for model in models.values() if isinstance(model, str) and isinstance(scans, Graphs)):
+        check_takes_matrices(name, task)
     settings = {"random_state": random_state, "device": device, "task": task, "atlases": has_atlases(scans)}
     models = {
         name: make_model(model, **settings) if isinstance(model, str) else model for name, model in models.items()

@@ -19,7 +19,7 @@ from skconn.benchmark.cohort import has_atlases
 from skconn.benchmark.models import check_name
 from skconn.benchmark.prose import format_scores
 from skconn.cli.common import check_outputs
-from skconn.cli.study import as_label, choose_task, read_study, report_on, write_outputs
+from skconn.cli.study import as_label, choose_model, choose_task, read_study, report_on, write_outputs
 from skconn.datasets import make_cohort
 from skconn.inspection import permutation_test_score
 from skconn.io.writing import TABLE_SUFFIXES, check_folder
@@ -36,6 +36,7 @@ def run(args: Namespace) -> None:
         check_name(name)
     cohort = _cohort(args)
     task = choose_task(args, cohort)
+    args.models = [choose_model(name, task, cohort) for name in args.models]
     models = _models(args, task, has_atlases(cohort.scans))
     with _on_cluster(args.scheduler), warnings.catch_warnings(action="ignore", category=FitFailedWarning):
         results, predictions = run_benchmark(

@@ -12,7 +12,8 @@ import skconn
 from skconn._utils.parallel import progress
 from skconn.cli.common import configure
 from skconn.cli.study import read_study, write_record
-from skconn.data.scans import DeadRegionWarning, region_labels
+from skconn.data.graphs import Graphs
+from skconn.data.scans import DeadRegionWarning, Matrix, as_scans, region_labels
 from skconn.io.derivative import Derivative, Graph
 
 _SCANS_A_BATCH = 32
@@ -25,6 +26,8 @@ def run(args: Namespace) -> None:
     if len(args.atlas or ()) > 1:
         raise ValueError("connect writes one atlas at a time. Give --atlas one name.")
     cohort = read_study(args)
+    if isinstance(cohort.scans, Graphs) and args.method in ("svar", "affinity"):
+        raise ValueError(f"{args.method} needs time series, and these files hold matrices. Pass --method tangent.")
     derivative.name(cohort.groups, cohort.entities, cohort.paths)
     transformer.fit(cohort.scans)
     graphs = _graphs(configure(transformer, verbose=0), cohort.scans)
@@ -63,13 +66,13 @@ def _graphs(transformer: Any, scans: Any) -> Iterator[Graph]:
                 stack = np.concatenate([parts.contemporaneous[:, np.newaxis], parts.lagged], axis=1)
             else:
                 stack = np.asarray(transformer.transform(scans[batch]))[:, np.newaxis]
-        for weights, scan in zip(stack, scans[batch], strict=True):
+        for weights, scan in zip(stack, as_scans(scans[batch]), strict=True):
             is_directed = has_lags or bool(np.abs(weights[0] - weights[0].T).max() > 1e-6)
             fields = {
                 "Description": "Weights at lag 0."
                 + " The region of each row drives that of each column." * is_directed,
                 "Directed": is_directed,
-                "Frames": scan.shape[0],
+                "Frames": None if isinstance(scan, Matrix) else scan.shape[0],
                 "RepetitionTime": scan.tr,
             }
             yield Graph(

@@ -6,7 +6,7 @@ from skconn.benchmark import make_model
 from skconn.benchmark.cohort import has_atlases
 from skconn.benchmark.models import check_name
 from skconn.cli.common import check_outputs, configure
-from skconn.cli.study import as_label, choose_task, read_study, report_on, write_record
+from skconn.cli.study import as_label, choose_model, choose_task, read_study, report_on, write_record
 from skconn.io import save_model
 
 
@@ -16,6 +16,7 @@ def run(args: Namespace) -> None:
     check_name(args.model)
     cohort = read_study(args, args.label, args.confounds)
     task = choose_task(args, cohort)
+    args.model = choose_model(args.model, task, cohort)
     uses = {"confounds": args.confounds, "covariates": args.covariates, "atlases": has_atlases(cohort.scans)}
     model = make_model(args.model, args.seed, args.device, task=task, combat=args.combat, **uses)
     configure(model, n_jobs=args.n_jobs, verbose=args.verbose).fit(cohort.scans, cohort.labels.squeeze())

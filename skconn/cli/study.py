@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skconn.benchmark.cohort import has_atlases, infer_task
+from skconn.benchmark.models import check_takes_matrices
 from skconn.cli.common import find_participants, read_cohort
 from skconn.cli.options_file import format_options
 from skconn.data.covariates import is_motion, is_site
@@ -52,6 +53,17 @@ def choose_task(args: Namespace, cohort: Bunch) -> str:
     elif len(args.label) > 1:
         raise ValueError("Several columns can be predicted only as numbers. Give one --label, or omit --task.")
     return task
+
+
+def choose_model(name: str, task: str, cohort: Bunch) -> str:
+    """Return a model's name, or for matrices that of the default's part that needs no time series."""
+    if not isinstance(cohort.scans, Graphs):
+        return name
+    if name == "tbds":
+        print("Directed graphs need time series, so robust-tangent stands in for tbds.", file=sys.stderr)
+        return "robust-tangent"
+    check_takes_matrices(name, task)
+    return name
 
 
 def as_label(text: str | None, labels: Any) -> Any:

@@ -48,10 +48,12 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
     _parameter_constraints: dict = shared("output", "n_jobs", "verbose")
     # Blocks that are no channel of the graph, with their `Block.share`.
     _views: dict[str, float] = {}
+    _takes_matrices = False  # `Graphs` of correlations, in place of scans
     output: str
     n_jobs: int | None
     verbose: int
     n_features_in_: int
+    saw_matrices_: bool
 
     @abstractmethod
     def _fit(self, scans: list[Scan]) -> Any:
@@ -127,7 +129,7 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
         return {}
 
     def _check_scans(self, X: Scans, *, reset: bool) -> list[Scan]:
-        return check_scans(X, self, reset=reset)
+        return check_scans(X, self, reset=reset, takes_matrices=self._takes_matrices)
 
     def _fit_transform(self, scans: list[Scan]) -> tuple[Any, dict[str, Any]]:
         with one_blas_thread():

@@ -8,16 +8,27 @@ from skconn._utils.parallel import parallel_map
 from skconn._utils.params import StrOptions
 from skconn.connectivity.base import ConnectivityTransformer
 from skconn.data.blocks import Layout
-from skconn.data.scans import Scan
-from skconn.numerics.covariance import correlation, ledoit_wolf_covariance, partial_correlation
+from skconn.data.scans import Matrix, Scan
+from skconn.numerics.covariance import correlation, ledoit_wolf_covariance, live_mean, partial_correlation, partial_of
 from skconn.numerics.frames import Frames, sample_frames
 from skconn.numerics.length import halving_sample
+from skconn.numerics.matrices import inverse_root
 from skconn.numerics.signals import live_regions
-from skconn.numerics.tangent import TangentSpace, displacement, fit_reference, geometric_whitening
+from skconn.numerics.tangent import (
+    TangentSpace,
+    displacement,
+    fit_reference,
+    geometric_whitening,
+    live_displacement,
+    shrink_correlations,
+)
 
 
 class FunctionalConnectivity(ConnectivityTransformer):
     """Undirected connectivity between regions.
+
+    It also takes correlation matrices, as `Graphs` from `as_graphs` or `skconn.io.load_cohort`. Their frames are
+    unknown, so all are shrunk toward the identity by one amount, which grows with the number of regions.
 
     Parameters
     ----------
@@ -57,6 +68,8 @@ class FunctionalConnectivity(ConnectivityTransformer):
         "kind": [StrOptions({"correlation", "partial correlation", "tangent", "robust tangent", "uniform"})],
     }
 
+    _takes_matrices = True
+
     def __init__(
         self, kind: str = "correlation", *, output: str = "graph", n_jobs: int | None = None, verbose: int = 0
     ) -> None:
@@ -68,11 +81,14 @@ class FunctionalConnectivity(ConnectivityTransformer):
     def _fit(self, scans: list[Scan]) -> None:
         cohort = [scan.signals for scan in scans]
         self.reference_: dict[str, Any] = {}
-        if self.kind == "robust tangent":
+        if self.kind == "robust tangent" and self.saw_matrices_:
+            mean = shrink_correlations(live_mean((matrix, live_regions(matrix)) for matrix in cohort))
+            self.reference_ = {"mean": mean, "whitening": inverse_root(mean)}
+        elif self.kind == "robust tangent":
             sample = list(sample_frames(cohort).values())
             self.reference_ = fit_reference(sample, halving_sample(sample))
         elif self.kind == "tangent":
-            covariances = list(parallel_map(ledoit_wolf_covariance, cohort, n_jobs=self.n_jobs))
+            covariances = list(parallel_map(shrunk_covariance, scans, n_jobs=self.n_jobs))
             self.reference_ = {"whitening": geometric_whitening(covariances, self.n_jobs)}
 
     def _layouts(self) -> dict[str, Layout]:
@@ -84,18 +100,31 @@ class FunctionalConnectivity(ConnectivityTransformer):
 
     def _connect(self, scan: Scan) -> dict[str, np.ndarray]:
         live = live_regions(scan.signals)
-        matrix = self._matrix(scan.signals) * np.outer(live, live)
+        matrix = self._matrix(scan, live) * np.outer(live, live)
         has_own_nodes = self.output == "graph" and self.kind in ("uniform", "partial correlation")
-        return {"edges": matrix, "nodes": correlation(scan.signals) if has_own_nodes else matrix}
+        return {"edges": matrix, "nodes": _correlation(scan) if has_own_nodes else matrix}
 
-    def _matrix(self, signals: np.ndarray) -> np.ndarray:
-        match self.kind:
-            case "correlation":
-                return correlation(signals)
-            case "partial correlation":
-                return partial_correlation(signals)
-            case "tangent":
-                return displacement(self.reference_["whitening"], ledoit_wolf_covariance(signals))
-            case "robust tangent":
-                return TangentSpace(self.reference_).embed(Frames(signals))
+    def _matrix(self, scan: Scan, live: np.ndarray) -> np.ndarray:
+        match self.kind, scan:
+            case "correlation", _:
+                return _correlation(scan)
+            case "partial correlation", Matrix():
+                return partial_of(shrunk_covariance(scan)[np.ix_(live, live)], live)
+            case "partial correlation", _:
+                return partial_correlation(scan.signals)
+            case "tangent", _:
+                return displacement(self.reference_["whitening"], shrunk_covariance(scan))
+            case "robust tangent", Matrix():
+                return live_displacement(**self.reference_, covariance=shrunk_covariance(scan), live=live)
+            case "robust tangent", _:
+                return TangentSpace(self.reference_).embed(Frames(scan.signals))
         return np.ones((self.n_features_in_, self.n_features_in_))
+
+
+def shrunk_covariance(scan: Scan) -> np.ndarray:
+    """Return a scan's Ledoit-Wolf covariance, or what stands for it where only its correlations are known."""
+    return (shrink_correlations if isinstance(scan, Matrix) else ledoit_wolf_covariance)(scan.signals)
+
+
+def _correlation(scan: Scan) -> np.ndarray:
+    return scan.signals if isinstance(scan, Matrix) else correlation(scan.signals)

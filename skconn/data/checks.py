@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from skconn.data.scans import MAX_REGIONS, MIN_FRAMES, AcquisitionWarning, DeadRegionWarning, Scan, Scans, as_scans
+from skconn.data.matrices import is_matrix, is_symmetric
+from skconn.data.scans import (
+    MAX_REGIONS,
+    MIN_FRAMES,
+    AcquisitionWarning,
+    DeadRegionWarning,
+    Matrix,
+    Scan,
+    Scans,
+    as_scans,
+)
 from skconn.numerics.signals import live_regions, looks_transposed, usable_frames, window_ends
 
 # TRs within this share of each other are one protocol's, as 2.0 and 2.005 are.
@@ -15,13 +25,17 @@ TR_TOLERANCE = 0.05
 _FEWEST_REAL_FRAMES = 60
 
 
-def check_scans(X: Scans, estimator: Any = None, *, reset: bool = True, n_lags: int = 0) -> list[Scan]:
+def check_scans(
+    X: Scans, estimator: Any = None, *, reset: bool = True, n_lags: int = 0, takes_matrices: bool = False
+) -> list[Scan]:
     """Check a cohort, and return it as `Scan` objects without copying float signals.
 
     With `reset`, record the regions, atlas and TRs on `estimator`; without, compare the scans with those. Only frames
-    with `n_lags` usable frames before them count as usable.
+    with `n_lags` usable frames before them count as usable. With `takes_matrices`, `Graphs` of correlations pass too.
     """
     scans = as_scans(X)
+    are_matrices = any(isinstance(scan, Matrix) for scan in scans)
+    _check_kind(are_matrices, takes_matrices, are_matrices if reset else estimator.saw_matrices_)
     if reset:
         n_regions = scans[0].shape[1]
         names = next((scan.region_names for scan in scans if scan.region_names), None)
@@ -36,12 +50,15 @@ def check_scans(X: Scans, estimator: Any = None, *, reset: bool = True, n_lags: 
         _check_atlas(title, scan.atlas, atlas, "others have" if reset else source)
         _check_width(title, scan, n_regions, source)
         _check_names(title, scan.region_names, names)
+        if are_matrices:
+            _check_correlations(title, scan.signals)
+            continue
         _check_not_a_matrix(title, scan.signals)
         live = live_regions(scan.signals)
         _check_values(title, scan, live, n_lags)
         if not live.all():
             dead[index] = np.flatnonzero(~live)
-    if reset:
+    if reset and not are_matrices:
         _check_orientation(scans)
     if dead:
         _warn_of_dead_regions(scans, dead)
@@ -51,6 +68,7 @@ def check_scans(X: Scans, estimator: Any = None, *, reset: bool = True, n_lags: 
         _warn_of_other_tr(trs, estimator.trs_)
     elif estimator is not None:
         estimator.n_features_in_, estimator.atlas_, estimator.trs_ = n_regions, atlas, trs
+        estimator.saw_matrices_ = are_matrices
         vars(estimator).pop("feature_names_in_", None)
         if names:
             estimator.feature_names_in_ = np.array(names, dtype=object)
@@ -91,15 +109,31 @@ def _check_names(title: str, names: Sequence[str] | None, expected: Sequence[str
         )
 
 
-def _check_not_a_matrix(title: str, signals: np.ndarray) -> None:
-    if len(signals) != signals.shape[1] or not live_regions(signals).any():
-        return
-    is_symmetric = np.allclose(signals, signals.T, rtol=1e-3, atol=0, equal_nan=True)
-    if is_symmetric or not signals.diagonal().any():
+def _check_kind(are_matrices: bool, takes_matrices: bool, saw_matrices: bool) -> None:
+    if are_matrices and not takes_matrices:
         raise ValueError(
-            f"{title} is square and {'symmetric' if is_symmetric else 'zero on its diagonal'}, so it is a connectivity "
-            "matrix and not a time series. Pass the signals behind it, or give the matrices to SignedGCNClassifier, "
-            "SignedGCNRegressor or compare_groups."
+            "These are connectivity matrices, and this model needs time series. Matrices go to FunctionalConnectivity, "
+            "SignedGCNClassifier, SignedGCNRegressor and the edge tests."
+        )
+    if are_matrices != saw_matrices:
+        given, seen = ("matrices", "time series")[:: 1 if are_matrices else -1]
+        raise ValueError(f"These are {given}, but fit saw {seen}, whose features differ. Give {seen}, or fit again.")
+
+
+def _check_correlations(title: str, matrix: np.ndarray) -> None:
+    has_ones = np.allclose(matrix.diagonal(), matrix.any(axis=0), atol=1e-3)
+    if not (has_ones and is_symmetric(matrix) and np.abs(matrix).max() < 1.001):
+        raise ValueError(
+            f"{title} is no matrix of correlations: symmetric, between -1 and 1, and with ones on its diagonal. For "
+            "Fisher's z, use as_graphs(matrices, fisher_z=True); give other graphs straight to a predictor."
+        )
+
+
+def _check_not_a_matrix(title: str, signals: np.ndarray) -> None:
+    if is_matrix(signals):
+        raise ValueError(
+            f"{title} is square, and symmetric or constant on its diagonal, so it is a connectivity matrix and not a "
+            "time series. Pass the signals behind it, or wrap the matrices in skconn.as_graphs."
         )
 
 

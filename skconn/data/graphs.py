@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import check_array
 
 from skconn.data.blocks import Block, Layout
-from skconn.data.scans import Record, Scan, first_atlas
+from skconn.data.scans import Matrix, Record, Scan, first_atlas
 from skconn.data.subjects import subjects_of
 
 # What all edge channels together are expected to explain, beside the node features.
@@ -135,6 +135,20 @@ class Graphs(NDArrayOperatorsMixin):
         """Return a copy of some scans' graphs, given their indices."""
         blocks = {name: block.take(scans) for name, block in self.blocks.items()}
         return Graphs(blocks, [self.scans[scan] for scan in scans], self.channels, ndim=self.ndim, **self.traits)
+
+    def as_matrices(self) -> list[Matrix]:
+        """Return each graph with its record, for the transformers that can start from correlations."""
+        if self.ndim != 3:
+            raise ValueError('These graphs have channels. To transform them further, make them with output="matrix".')
+        shared = [field.name for field in fields(Scan) if field.name != "signals"]
+        return [
+            Matrix(
+                matrix if live.all() else matrix * np.outer(live, live),
+                **{k: getattr(record, k) for k in shared},
+                source=record,
+            )
+            for matrix, live, record in zip(self, self.live, self.scans, strict=True)
+        ]
 
     def copy(self, order: Any = None) -> "Graphs":
         """Return graphs that share no values with these."""

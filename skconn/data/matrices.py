@@ -7,7 +7,7 @@ from dataclasses import fields
 import numpy as np
 
 from skconn.data.graphs import Graphs
-from skconn.data.scans import DeadRegionWarning, Record, Scans, as_scans
+from skconn.data.scans import DeadRegionWarning, Record, Scan, Scans, as_scans
 
 # Fisher's z of a correlation of 0.99999. Larger weights are counts or covariances.
 _LARGEST_Z = 6
@@ -17,8 +17,13 @@ def is_matrix(values: np.ndarray) -> bool:
     """Tell connectivity from a scan that has as many frames as regions."""
     if not len(values) == values.shape[1] > 2 or not np.nan_to_num(values).any():
         return False
-    diagonal = np.nan_to_num(values.diagonal(), posinf=0)
-    return bool(np.isin(diagonal, (0, 1)).all()) or _is_symmetric(values)
+    return _has_fixed_diagonal(values.diagonal()) or is_symmetric(values)
+
+
+def is_symmetric(matrix: np.ndarray) -> bool:
+    """Tell whether a matrix is its own transpose, up to the digits that text files keep."""
+    finite = np.nan_to_num(matrix, posinf=0, neginf=0)
+    return bool((np.abs(finite - finite.T) <= 1e-3 * np.abs(finite) + 1e-6 * np.abs(finite).max()).all())
 
 
 def as_graphs(matrices: Scans, *, fisher_z: bool | None = None) -> Graphs:
@@ -32,8 +37,8 @@ def as_graphs(matrices: Scans, *, fisher_z: bool | None = None) -> Graphs:
     matrices : array-like of shape (n_scans, n_regions, n_regions), or list of DataFrames or of Scan
         A `Scan` that holds a matrix passes on its subject, covariates and region names.
     fisher_z : bool, optional
-        Whether they hold Fisher's z. By default they do if a diagonal is infinite, or if they are symmetric with an
-        empty diagonal and have both negative values and values a little above one.
+        Whether they hold Fisher's z. By default they do if they are symmetric, and either have an infinite diagonal,
+        or have no variances on it and pass one by a little.
 
     Returns
     -------
@@ -56,48 +61,51 @@ def as_graphs(matrices: Scans, *, fisher_z: bool | None = None) -> Graphs:
             raise ValueError(f"{scan.title(index)} is of shape {scan.shape}, and no matrix of {n_regions} regions.")
         if scan.region_names != scans[0].region_names and scan.region_names and scans[0].region_names:
             raise ValueError(f"{scan.title(index)} names other regions than the first matrix. Use one atlas and order.")
-    stack = np.array([scan.signals for scan in scans], np.float32)
-    regions, off_diagonal = np.arange(n_regions), ~np.eye(n_regions, dtype=bool)
+    stack, regions = np.array([scan.signals for scan in scans], np.float32), np.arange(n_regions)
     diagonals = stack[:, regions, regions]
     stack[:, regions, regions] = np.nan
     live = np.asarray(~(np.isnan(stack).all(axis=1) & np.isnan(stack).all(axis=2)))
-    is_symmetric = all(map(_is_symmetric, stack))
-    lowest, highest = np.fmin.reduce(stack, axis=None), np.fmax.reduce(stack, axis=None)
-    if fisher_z is None:
-        is_empty = not np.nan_to_num(diagonals).any()
-        fisher_z = bool(np.isposinf(diagonals).any()) or (
-            is_symmetric and is_empty and lowest < 0 and 1 < highest < _LARGEST_Z
-        )
-    if fisher_z:
+    are_undirected = all(map(is_symmetric, stack))
+    if fisher_z or (fisher_z is None and are_undirected and _are_fisher_z(stack, diagonals[live])):
         np.tanh(stack, out=stack)
-    if fisher_z or (
-        is_symmetric and max(-lowest, highest) <= 1.001 and np.isin(np.nan_to_num(diagonals).round(3), (0, 1)).all()
-    ):
         diagonals[:] = 1
-        if np.count_nonzero(stack) > stack.size / 2:
+    if are_undirected and _has_fixed_diagonal(diagonals) and not (np.abs(stack) > 1.001).any():
+        diagonals[:] = 1
+        if np.count_nonzero(stack) > stack.size / 2:  # Where a threshold left few edges, a region may have none.
             live &= (np.abs(stack) > 0).any(axis=1)
+    stack[:, regions, regions] = np.nan_to_num(diagonals, posinf=0)
     for index, (matrix, alive) in enumerate(zip(stack, live, strict=True)):
-        matrix[regions, regions] = np.nan_to_num(diagonals[index], posinf=0)
         matrix[~alive] = matrix[:, ~alive] = 0
-        if not np.isfinite(matrix).all() or not alive.any():
-            row, column = np.argwhere(~np.isfinite(matrix) & off_diagonal if alive.any() else off_diagonal)[0]
+        if not alive.any():
+            raise ValueError(f"{scans[index].title(index)} has no connections at all. Leave it out.")
+        for row, column in np.argwhere(~np.isfinite(matrix)):
             raise ValueError(
                 f"{scans[index].title(index)} has no finite value between regions {row} and {column}. "
                 "Give all entries, or none of a region's."
             )
     if not live.all():
         _warn_of_dead_regions(scans, live)
-    kept = [field.name for field in fields(Record) if hasattr(scans[0], field.name)]
-    return Graphs.from_array(stack, [Record(**{name: getattr(scan, name) for name in kept}) for scan in scans], live)
+    shared = [field.name for field in fields(Scan) if field.name != "signals"]
+    return Graphs.from_array(stack, [Record(**{name: getattr(scan, name) for name in shared}) for scan in scans], live)
 
 
-def _is_symmetric(matrix: np.ndarray) -> bool:
-    return np.allclose(
-        matrix, matrix.T, rtol=1e-3, atol=1e-6 * np.abs(np.nan_to_num(matrix, posinf=0)).max(), equal_nan=True
-    )
+def _has_fixed_diagonal(diagonal: np.ndarray) -> bool:
+    """Tools write a region's connection with itself as 1, 0, NaN or infinity."""
+    values = np.nan_to_num(diagonal, posinf=0)
+    return bool(((values == 0) | (np.abs(values - 1) < 1e-3)).all())
 
 
-def _warn_of_dead_regions(scans: Sequence, live: np.ndarray) -> None:
+def _are_fisher_z(edges: np.ndarray, diagonals: np.ndarray) -> bool:
+    """Rounding or clipping may leave the z of a correlation of one finite. Counts are positive, and often zero."""
+    if np.isposinf(diagonals).any():
+        return True
+    highest = np.fmax.reduce(edges, axis=None)
+    if diagonals.size and diagonals.min() > max(highest, _LARGEST_Z / 2):
+        return bool(highest < _LARGEST_Z and (np.ptp(diagonals) < 1e-3 or diagonals.min() > _LARGEST_Z))
+    return bool(_has_fixed_diagonal(diagonals) and 1.001 < highest < _LARGEST_Z and ((edges < 0).any() or edges.all()))
+
+
+def _warn_of_dead_regions(scans: Sequence[Scan], live: np.ndarray) -> None:
     index, region = np.argwhere(~live)[0]
     names = scans[index].region_names
     warnings.warn(

@@ -138,6 +138,19 @@ class Scan:
         return self.name or f"Scan {index}"
 
 
+@dataclass(frozen=True, eq=False)
+class Matrix(Scan):
+    """One of `Graphs` where a scan is expected. Its `signals` are its connectivity, with zeros for dead regions."""
+
+    source: Record = field(default_factory=Record, repr=False)
+
+    @property
+    def record(self) -> Record:
+        return replace(
+            self.source, **{name: value for name, value in vars(self).items() if name not in ("signals", "source")}
+        )
+
+
 Scans: TypeAlias = Sequence[Scan | ArrayLike] | np.ndarray
 
 
@@ -145,6 +158,8 @@ def as_scans(X: Scans) -> list[Scan]:
     """Return a cohort as `Scan` objects, without looking at the values."""
     if isinstance(X, str | Mapping) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
         raise TypeError(f"X must be a list of scans or a 3-D array; got {type(X).__name__}.")
+    if hasattr(X, "as_matrices"):
+        return X.as_matrices()
     if len(shape := getattr(X, "shape", ())) == 2:
         raise ValueError(
             f"X must be a list of scans or a 3-D array; got one 2-D array of shape {shape}. For one scan, pass [X]."

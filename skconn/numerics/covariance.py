@@ -27,7 +27,12 @@ def partial_correlation(signals: np.ndarray) -> np.ndarray:
     """Return partial correlations from the Ledoit-Wolf covariance, with zeros for dead regions."""
     scores, usable = standardize(signals)
     live = live_regions(signals)
-    precision = np.linalg.inv(ledoit_wolf_covariance(scores[np.ix_(usable, live)]))
+    return partial_of(ledoit_wolf_covariance(scores[np.ix_(usable, live)]), live)
+
+
+def partial_of(covariance: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """Return all regions' partial correlations, given the covariance of the live ones."""
+    precision = np.linalg.inv(covariance)
     scale = np.sqrt(np.diag(precision))
     partial = np.zeros((len(live), len(live)))
     partial[np.ix_(live, live)] = 2 * np.eye(len(scale)) - precision / np.outer(scale, scale)

@@ -14,6 +14,8 @@ from skconn.numerics.matrices import inverse_root, map_eigenvalues, whitened_log
 
 MAX_SHRINKAGE = 0.4
 DEGREES_OF_FREEDOM = 30
+# A matrix does not tell its frames. Six minutes of band-passed signals hold about so many independent ones.
+_ASSUMED_FRAMES = 50
 _MAX_STEPS = 30
 _TOLERANCE = 1e-7
 _MAX_KEPT_PATTERNS = 16
@@ -56,7 +58,7 @@ def fit_reference(cohort: Iterable[Frames], sample: list[Frames]) -> dict[str, A
         return _robust_covariance(frames.kept, frames.live.sum()), frames.live
 
     mean = live_mean(map(covariance, cohort))
-    shrinkage = np.asarray(MAX_SHRINKAGE * len(mean) / (len(mean) + np.mean(n_independent, dtype=float)))
+    shrinkage = np.asarray(_shrinkage(len(mean), np.mean(n_independent, dtype=float)))
     values, vectors = np.linalg.eigh(mean)
     values = (1 - shrinkage) * values.clip(0) + shrinkage
     reference = {
@@ -71,6 +73,28 @@ def fit_reference(cohort: Iterable[Frames], sample: list[Frames]) -> dict[str, A
         lambda slope, _: in_eigenbasis(slope, values, vectors),
     )
     return reference | {"length_bias": bias}
+
+
+def shrink_correlations(matrix: np.ndarray) -> np.ndarray:
+    """Return a correlation matrix as a positive definite covariance, shrunk as the robust tangent would its scan."""
+    shrinkage, identity = _shrinkage(len(matrix), _ASSUMED_FRAMES), np.eye(len(matrix))
+    try:
+        np.linalg.cholesky(matrix + shrinkage / 2 * identity)
+    except np.linalg.LinAlgError:  # as after a threshold
+        matrix = map_eigenvalues(lambda values: values.clip(0), matrix)
+    return (1 - shrinkage) * matrix + shrinkage * identity
+
+
+def live_displacement(mean: np.ndarray, whitening: np.ndarray, covariance: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """Return a covariance in the tangent space at `mean`, among its live regions alone."""
+    among, result = np.ix_(live, live), np.zeros(mean.shape, np.float32)
+    whitening = (whitening if live.all() else inverse_root(mean[among])).astype(np.float32)
+    result[among] = whitened_log(whitening @ covariance[among].astype(np.float32) @ whitening)
+    return result
+
+
+def _shrinkage(n_regions: int, n_independent: float) -> float:
+    return MAX_SHRINKAGE * n_regions / (n_regions + n_independent)
 
 
 class TangentSpace:

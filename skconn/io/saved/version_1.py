@@ -14,7 +14,7 @@ def upgrade(estimator: Any) -> None:
     state, parameters = vars(estimator), signature(type(estimator)).parameters
     state |= {name: parameter.default for name, parameter in parameters.items() if name not in state}
     if any(name.endswith("_") for name in state):
-        state |= {"atlas_": None, "trs_": np.empty(0)}
+        state |= {"atlas_": None, "trs_": np.empty(0), "saw_matrices_": False}
         _UPGRADES.get(type(estimator).__name__, lambda _: None)(estimator)
 
 
