@@ -112,11 +112,19 @@ class AtlasUnion(VectorOutputMixin, TakesStacksMixin, MetaEstimatorMixin, Transf
         results = {}
         for atlas, transformer in transformers.items():
             try:
-                results[atlas] = getattr(transformer, method)([_described(scans, atlas) for scans in cohort])
+                results[atlas] = getattr(transformer, method)(in_atlas(cohort, atlas))
             except ValueError as error:
                 raise ValueError(f"In atlas {atlas!r}: {error}") from error
         self.transformers_ = transformers
         return results
+
+
+def in_atlas(X: Any, atlas: str | None = None) -> list[Scan]:
+    """Return one atlas's scan of each recording, by default the first's. Plain scans are returned as they are."""
+    cohort = as_cohort(X)
+    if not isinstance(cohort[0], Mapping):
+        return cohort
+    return [_described(scans, next(iter(cohort[0])) if atlas is None else atlas) for scans in cohort]
 
 
 def _check_recording(index: int, scans: Mapping[str, Scan], atlases: list[str]) -> None:

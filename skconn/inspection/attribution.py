@@ -1,79 +1,135 @@
-"""How much each edge adds to a fitted model's log-odds, on a set of labelled scans."""
+"""How much each edge adds to a fitted model's scores, on a set of scans with known targets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from skconn.data.graphs import Graphs, as_stack
-from skconn.inspection.edges import list_edges, positions_of
+from skconn.connectivity.confounds import ConnectivityAdjuster
+from skconn.connectivity.union import AtlasUnion, in_atlas
+from skconn.data.covariates import Encoding, as_names
+from skconn.data.graphs import Graphs, as_stack, check_graphs
+from skconn.data.scans import region_labels
+from skconn.data.targets import Targets
+from skconn.inspection.design import carried_records
+from skconn.inspection.edges import Contrasts, list_edges, name_edges, positions_of
 from skconn.inspection.models import connectivity_index, transform_through
+from skconn.inspection.regions import carried, describe_regions
 
 _SCANS_A_BATCH = 8
-_FEATURE_NAME = r"^(?P<source_index>\d+) (?P<link>--|->) (?P<target_index>\d+)\D*(?P<channel>\d+)?\D*$"
 
 
-def attribute_edges(
-    steps: Sequence[Any], scans: Any, y: np.ndarray, groups: np.ndarray
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Return the edges, then their importances and slopes, each of shape (n_contrasts, n_edges)."""
-    *transformers, classifier = steps
-    contrasted = np.searchsorted(classifier.classes_, groups)
-    members = np.equal.outer(classifier.classes_[contrasted], y)
-    if not (members.any(axis=1) & ~members.all(axis=1)).all():
-        raise ValueError(
-            f"Each held-out fold needs all of {classifier.classes_.tolist()}; one has {np.unique(y).tolist()}. "
-            "Use fewer folds, or stratified ones."
-        )
-    # A row of these weights gives a class's mean less the mean of the rest.
-    contrasts = members / members.sum(axis=1, keepdims=True) - ~members / (~members).sum(axis=1, keepdims=True)
-    inputs = transform_through(transformers, scans)
-    if hasattr(classifier, "attribute"):
-        return _of_network(classifier, as_stack(inputs), contrasted, contrasts)
-    if hasattr(classifier, "coef_") and connectivity_index(transformers) is not None:
-        vectors, coef = np.asarray(inputs), np.atleast_2d(classifier.coef_)
-        coef = (np.vstack([-coef, coef]) if len(coef) == 1 else coef)[contrasted]
-        return _edges_of_vector(transformers), coef * (contrasts @ vectors), coef * vectors.std(axis=0)
-    raise TypeError(
-        f"Cannot attribute the predictions of {type(classifier).__name__} to edges. End the pipeline in "
-        'SignedGCNClassifier, or in a linear model after a connectivity transformer with output="vector".'
-    )
-
-
-def _of_network(
-    classifier: Any, graphs: np.ndarray, contrasted: np.ndarray, contrasts: np.ndarray
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    mean, spread = graphs.mean(axis=0), graphs.std(axis=0)
-    spread[np.ptp(graphs, axis=0) == 0] = np.inf
-    sums = np.zeros((2, len(contrasted), *graphs.shape[1:]))
-    for batch in gen_batches(len(graphs), _SCANS_A_BATCH):
-        attributions = classifier.attribute(graphs[batch])[:, contrasted]
-        sums[0] += np.einsum("kn,nk...->k...", contrasts[:, batch], attributions)
-        sums[1] += np.einsum("n...,nk...->k...", (graphs[batch] - mean) / spread, attributions) / len(graphs)
-
-    edges = list_edges(Graphs.from_array(graphs), range(graphs.shape[1]))
-    channels, sources, targets = positions_of(edges)
-    mirrored = sums[..., channels, targets, sources] * ~edges["directed"].to_numpy()
-    importances, slopes = sums[..., channels, sources, targets] + mirrored
-    return edges, importances, slopes
-
-
-def _edges_of_vector(transformers: Sequence[Any]) -> pd.DataFrame:
-    """Follow the features' names through scalers and selectors, with numbers in place of the regions' names."""
-    transformers = transformers[connectivity_index(transformers) :]
-    names = np.arange(transformers[0].n_features_in_).astype(str)
-    for step in transformers:
-        names = step.get_feature_names_out(names)
-    parts = pd.Series(names).str.extract(_FEATURE_NAME)
-    if parts["link"].isna().any():
+def attribute_edges(steps: Sequence[Any], X: Any, targets: Targets, contrasts: Contrasts) -> pd.DataFrame:
+    """Return a row an edge and contrast, with its ``importance`` and ``slope``."""
+    *transformers, head = steps
+    index = connectivity_index(transformers)
+    scans = transform_through(transformers[: index or 0], X)
+    inputs = transform_through(transformers[index or 0 :], scans)
+    atlases = dict(_atlases(head if index is None else steps[index], scans))
+    weights = _regression_weights(targets, contrasts, as_names(getattr(head, "confounds", None)), inputs)
+    columns = contrasts.columns if targets.are_numbers else _columns_of(head.classes_, contrasts.groups)
+    if hasattr(head, "attribute"):
+        parts = [
+            _of_graphs(head, check_graphs(inputs), atlas, bool(place), regions, columns, weights)
+            for place, (atlas, (_, regions)) in enumerate(atlases.items())
+        ]
+        edges, values = pd.concat([part[0] for part in parts]), np.concatenate([part[1] for part in parts], axis=-1)
+    elif hasattr(head, "coef_") and index is not None:
+        vectors, coef = np.asarray(inputs), np.atleast_2d(head.coef_)
+        coef = (np.vstack([-coef, coef]) if len(targets.classes) == 2 * len(coef) else coef)[columns]
+        edges = _edges_of_vector(atlases, transformers[index + 1 :])
+        values = np.stack([coef * (weights @ vectors), coef * vectors.std(axis=0)])
+    else:
         raise TypeError(
-            f"The feature {names[parts['link'].isna().argmax()]!r} is not an edge. "
+            f"Cannot attribute the predictions of {type(head).__name__} to edges. End the pipeline in "
+            "SignedGCNClassifier or SignedGCNRegressor, or in a linear model after a connectivity transformer with "
+            'output="vector".'
+        )
+    return contrasts.tabulate(edges, importance=values[0], slope=values[1])
+
+
+def _atlases(step: Any, scans: Any, atlas: str | None = None) -> Iterator[tuple[str | None, tuple[Any, pd.DataFrame]]]:
+    """Yield each atlas's name, or None for the only one, with its transformer and its regions."""
+    if isinstance(step, ConnectivityAdjuster):
+        yield from _atlases(step.connectivity_, scans, atlas)
+    elif isinstance(step, AtlasUnion):
+        for name, transformer in step.transformers_.items():
+            yield from _atlases(transformer, in_atlas(scans, name), name)
+    elif hasattr(step, "n_features_in_"):
+        records, labels = carried_records(scans), region_labels(step)
+        yield atlas, (step, describe_regions(records, len(labels), carried(records, "region_names") or labels))
+
+
+def _named(edges: pd.DataFrame, regions: pd.DataFrame, atlas: str | None) -> pd.DataFrame:
+    table = name_edges(edges, regions)
+    return table if atlas is None else table.assign(atlas=atlas)
+
+
+def _columns_of(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    if unknown := [group for group in groups.tolist() if group not in classes]:
+        raise ValueError(f"The model was not fitted on the class {unknown[0]!r}; it has {classes.tolist()}.")
+    return np.searchsorted(classes, groups)
+
+
+def _regression_weights(targets: Targets, contrasts: Contrasts, confounds: list[str], inputs: Any) -> np.ndarray:
+    """Return a row for each contrast, whose product with a column over scans is that column's slope on the target."""
+    design = np.ones((len(targets.values), 1))
+    if confounds:
+        design = np.c_[design, Encoding.fit(inputs.scans, confounds).encode(inputs.scans, warn=False)]
+    weights = np.zeros((len(contrasts.columns), len(design)))
+    for row, values, group in zip(weights, targets.values.T[contrasts.columns], contrasts.groups.tolist(), strict=True):
+        known = ~np.isnan(values)
+        row[known] = values[known] - design[known] @ np.linalg.lstsq(design[known], values[known])[0]
+        if row @ row <= 1e-16 * np.nansum(values**2):
+            raise ValueError(
+                f"A held-out fold does not vary in {group!r}{' beyond its confounds' * bool(confounds)}. "
+                "Use fewer folds, or stratified ones."
+            )
+        row /= row @ row
+    return weights
+
+
+def _of_graphs(
+    head: Any,
+    graphs: Graphs,
+    atlas: str | None,
+    is_further: bool,
+    regions: pd.DataFrame,
+    columns: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return one atlas's edges, and their importances and slopes, of shape (2, n_contrasts, n_edges)."""
+    blocks = {name: graphs.blocks[f"{atlas}: {name}" if is_further else name].filled() for name in graphs.channels}
+    own = Graphs(blocks, graphs.scans, graphs.channels)
+    edges, stack = list_edges(own, range(len(blocks)), all_loops=True), as_stack(own)
+    mean, spread = stack.mean(axis=0), stack.std(axis=0)
+    spread[np.ptp(stack, axis=0) == 0] = np.inf
+    sums = np.zeros((2, len(columns), *stack.shape[1:]))
+    for batch in gen_batches(len(stack), _SCANS_A_BATCH):
+        some = graphs.select(np.arange(batch.start, batch.stop))
+        attributions = (head.attribute(some, atlas) if is_further else head.attribute(some))[:, columns]
+        sums[0] += np.einsum("kn,nk...->k...", weights[:, batch], attributions)
+        sums[1] += np.einsum("n...,nk...->k...", (stack[batch] - mean) / spread, attributions) / len(stack)
+
+    channels, sources, targets = positions_of(edges)
+    mirrored = sums[..., channels, targets, sources] * (~edges["directed"].to_numpy() & (sources != targets))
+    return _named(edges, regions, atlas), sums[..., channels, sources, targets] + mirrored
+
+
+def _edges_of_vector(atlases: dict, later_steps: Sequence[Any]) -> pd.DataFrame:
+    """Return the edges that reach the linear model, by following a name for each through scalers and selectors."""
+    edges = pd.concat([_named(step.list_features(), regions, atlas) for atlas, (step, regions) in atlases.items()])
+    names = given = edges.reset_index().index.astype(str)
+    for step in later_steps:
+        if hasattr(step, "feature_names_in_"):  # It was fitted on a DataFrame, and accepts no other names.
+            given = pd.Index(step.feature_names_in_) if names is given else given
+            names = step.feature_names_in_
+        names = step.get_feature_names_out(names)
+    if (rows := given.get_indexer(names)).min() < 0:
+        raise TypeError(
+            f"The feature {names[rows.argmin()]!r} is not an edge. "
             "Between the connectivity and the linear model, only scale or select features."
         )
-    edges = parts[["channel", "source_index", "target_index"]].fillna("0").astype(int)
-    edges.insert(1, "directed", parts["link"] == "->")
-    ends = ["source_index", "target_index"]
-    edges.loc[~edges["directed"], ends] = np.sort(edges.loc[~edges["directed"], ends], axis=1)
-    return edges
+    return edges.iloc[rows]

@@ -1,7 +1,7 @@
 """What a test asks of a cohort: who may swap labels with whom, and what is adjusted for."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from skconn.connectivity.union import in_atlas
 from skconn.data.checks import TR_TOLERANCE
 from skconn.data.covariates import (
     as_categories,
@@ -66,6 +67,8 @@ class Design:
 
 def carried_records(X: Any) -> list[Record]:
     """Return what scans or graphs know about each scan, or blank records for bare arrays."""
+    if isinstance(X, list | tuple | np.ndarray) and len(X) and isinstance(X[0], Mapping):
+        X = in_atlas(X)
     return records_of(X) or [Record()] * len(X)
 
 
@@ -73,6 +76,13 @@ def check_targets(y: ArrayLike, records: Sequence[Record], groups: ArrayLike | N
     """Check labels or numbers. The subjects are those of the records, unless `groups` gives them."""
     check = check_numbers if are_numbers else check_labels
     return check(y, len(records), groups=subjects_of(records) if groups is None else groups)
+
+
+def labels_for(targets: Targets, scans: np.ndarray) -> np.ndarray:
+    """Return some scans' labels or numbers as an estimator takes them."""
+    if not targets.are_numbers:
+        return targets.classes[targets.codes[scans]]
+    return targets.values[scans, 0] if targets.values.shape[1] == 1 else targets.values[scans]
 
 
 def make_design(

@@ -63,15 +63,17 @@ def check_channels(channels: Sequence[int] | None, graphs: Graphs) -> Sequence[i
     return sorted(set(channels))
 
 
-def list_edges(graphs: Graphs, channels: Iterable[int]) -> pd.DataFrame:
-    """Return each edge's position. A symmetric channel lists a pair once; another adds the self-loops that vary."""
+def list_edges(graphs: Graphs, channels: Iterable[int], all_loops: bool = False) -> pd.DataFrame:
+    """Return each edge's position. A symmetric channel lists a pair once, and self-loops only with `all_loops`."""
     tables = []
     for channel in channels:
         block = graphs.blocks[graphs.channels[channel]]
         directed = is_directed(block)
         listed = np.triu(np.ones(block.layout.shape, dtype=bool), 1)
         if directed:
-            listed |= listed.T | np.diag(_varies(block).diagonal())
+            listed |= listed.T
+        if directed or all_loops:
+            listed |= np.diag(_varies(block).diagonal())
         sources, targets = listed.nonzero()
         tables.append(
             pd.DataFrame({"channel": channel, "directed": directed, "source_index": sources, "target_index": targets})
@@ -110,8 +112,9 @@ def positions_of(edges: pd.DataFrame) -> tuple[np.ndarray, ...]:
 
 def both_ways(table: pd.DataFrame) -> pd.DataFrame:
     """Return one group's edge table with each undirected edge in both directions."""
-    if table["group"].nunique() > 1:
-        raise ValueError('The table holds several groups. Select one, as in table[table["group"] == ...].')
+    for column, kinds in {"group": "groups", "atlas": "atlases"}.items():
+        if column in table and table[column].nunique() > 1:
+            raise ValueError(f'The table holds several {kinds}. Select one, as in table[table["{column}"] == ...].')
     swap = {
         f"{end}{suffix}": f"{other}{suffix}"
         for end, other in [("source", "target"), ("target", "source")]

@@ -5,18 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.utils import _safe_indexing
 
 from skconn._utils.parallel import parallel_map
 from skconn._utils.params import HasMethods, shared, validate_params
 from skconn.data.folds import CV, outer_folds
-from skconn.data.scans import region_labels
 from skconn.inspection.attribution import attribute_edges
-from skconn.inspection.design import carried_records, check_targets
-from skconn.inspection.edges import Contrasts, name_edges
-from skconn.inspection.models import connectivity_index, fitted_steps
-from skconn.inspection.regions import carried, describe_regions
+from skconn.inspection.design import carried_records, check_targets, labels_for
+from skconn.inspection.edges import Contrasts
+from skconn.inspection.models import fitted_steps
 
 
 @validate_params(
@@ -36,24 +34,25 @@ def edge_importance(
     random_state: Any = None,
     verbose: int = 0,
 ) -> pd.DataFrame:
-    """Measure how much each edge helps a model to tell held-out scans apart.
+    """Measure how much each edge helps a model to predict held-out scans.
 
-    An edge's attribution in one scan is the gradient of the log-odds times the edge's distance from its training mean.
-    Its importance is its mean attribution in a group's held-out scans, less that in the other scans. For a linear
-    model the importances add up to the gap between the groups' mean log-odds.
+    An edge's attribution in one scan is the gradient of the log-odds, or of the number, times the edge's distance from
+    its training mean. Its importance is the slope of its held-out attributions on the target, given any of the model's
+    ``confounds``: for a class, its mean attribution there less that in the other scans. For a linear model the
+    importances add up to the gap between the groups' mean log-odds, or to the slope of predicted on true numbers.
 
     Parameters
     ----------
     model : estimator
-        A `TaskAwareDagPipeline`, or a pipeline that ends in `SignedGCNClassifier` or in a linear model on a vector
-        output. Fitted or not, it is cloned and fitted for each fold, so that no scan is both learned and explained.
+        One of skconn's four predictors, a pipeline that ends in one, or a linear model on a vector output. Fitted or
+        not, it is cloned and fitted for each fold, so that no scan is both learned and explained.
     X : list of scans
-        Or graphs, for a bare classifier.
-    y : array-like of shape (n_scans,)
+        Or graphs, for a model without a transformer.
+    y : array-like of shape (n_scans,), or for a regressor also (n_scans, n_targets)
     positive : label, optional
         As in `compare_groups`.
     cv : int or splitter
-        A number gives stratified folds that keep subjects together.
+        A number gives folds that keep subjects together, stratified for classes.
     prefit : bool
         Explain `model` as it is. `X` must then be scans that it never saw, and the folds only divide those.
     groups : array-like of shape (n_scans,), optional
@@ -64,12 +63,17 @@ def edge_importance(
     Returns
     -------
     edges : DataFrame
-        A row an edge, the most important first, with ``source``, ``target``, ``channel`` and ``group`` as in
-        `compare_groups`. A graph's last channel, its node features, is included, since the model reads it too.
+        A row an edge, the most important first, with ``source``, ``target``, ``channel``, ``group`` and ``contrast`` as
+        in `compare_groups`, and an `AtlasUnion`'s ``atlas``. A graph's last channel, its node features, is included,
+        since the model reads it too.
 
-        - ``importance``, ``importance_std``: mean and spread over folds, in log-odds. Below zero, the edge misleads.
+        - ``importance``, ``importance_std``: mean and spread over folds. Below zero, the edge misleads.
         - ``stability``: the share of folds in which it is above zero.
-        - ``slope``: log-odds of ``group`` per standard deviation of the edge. Above zero, a higher weight favours it.
+        - ``slope``: the log-odds of ``group``, or the number, for each standard deviation of the edge.
+
+    See Also
+    --------
+    compare_groups, associate_edges : Tests of the edges themselves.
 
     Examples
     --------
@@ -83,17 +87,13 @@ def edge_importance(
        source  target  stability
     0       1       4        1.0
     """
-    records = carried_records(X)
-    targets = check_targets(y, records, groups, are_numbers=False)
-    y, contrasts = targets.classes[targets.codes], Contrasts.of_classes(targets.classes, positive)
+    targets = check_targets(y, carried_records(X), groups, is_regressor(model))
+    contrasts = Contrasts.of_numbers(y) if targets.are_numbers else Contrasts.of_classes(targets.classes, positive)
 
     def explain(fold: tuple[np.ndarray, np.ndarray]) -> pd.DataFrame:
         train, test = fold
-        steps = fitted_steps(model if prefit else clone(model).fit(_safe_indexing(X, train), y[train]))
-        edges, importance, slope = attribute_edges(steps, _safe_indexing(X, test), y[test], contrasts.groups)
-        labels = region_labels(steps[connectivity_index(steps) or 0])
-        regions = describe_regions(records, len(labels), carried(records, "region_names") or labels)
-        return contrasts.tabulate(name_edges(edges, regions), importance=importance, slope=slope)
+        fitted = model if prefit else clone(model).fit(_safe_indexing(X, train), labels_for(targets, train))
+        return attribute_edges(fitted_steps(fitted), _safe_indexing(X, test), targets.subset(test), contrasts)
 
     folds = outer_folds(cv, targets, random_state)
     return _over_folds(list(parallel_map(explain, folds, n_jobs=n_jobs, verbose=verbose, description="Folds")))
@@ -103,7 +103,7 @@ def _over_folds(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Average the folds' tables. An edge that one fold's model lacks counts as zero there."""
     keys = tables[0].columns.drop(["importance", "slope"]).tolist()
     rows = pd.concat(tables).eval("square = importance ** 2").eval("stability = importance > 0")
-    means = rows.groupby(keys, sort=False, observed=True).sum() / len(tables)
+    means = rows.groupby(keys, sort=False, observed=True, dropna=False).sum() / len(tables)
     means["importance_std"] = np.sqrt((means["square"] - means["importance"] ** 2).clip(lower=0))
     ranked = means.sort_values("importance", ascending=False, kind="stable").reset_index()
     split = keys.index("contrast") + 1

@@ -5,17 +5,22 @@ from copy import copy
 from functools import partial
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from skconn.connectivity.base import ConnectivityTransformer
-from skconn.connectivity.confounds import ConnectivityAdjuster
-from skconn.data.scans import Scans
+from skconn.connectivity.confounds import ConnectivityAdjuster, CovariateEncoder
+from skconn.connectivity.union import AtlasUnion, in_atlas
+from skconn.prediction.task_aware import TaskAwareModel
+
+_GRAPH_MAKERS = ConnectivityTransformer | ConnectivityAdjuster | AtlasUnion
 
 
-def unshaped_graphs(model: Any, scans: Scans, *, output: str | None = None, remove_confounds: bool = True) -> Any:
+def unshaped_graphs(
+    model: Any, scans: Any, *, atlas: str | None = None, output: str | None = None, remove_confounds: bool = True
+) -> Any:
     """Return a fitted model's graphs as they are before any label or prediction shapes them.
 
     `TaskAwareDagPipeline.transform` leans each graph toward the predicted label, even on edges that do not differ, so
@@ -26,6 +31,8 @@ def unshaped_graphs(model: Any, scans: Scans, *, output: str | None = None, remo
     model : estimator
         A fitted task-aware model, connectivity transformer, or pipeline or search that holds one.
     scans : list of scans
+    atlas : str, optional
+        Which of an `AtlasUnion`'s atlases, by default the first.
     output : {"matrix"}, optional
         ``"matrix"`` gives matrices in place of a graph output. A vector output always becomes matrices.
     remove_confounds : bool
@@ -46,18 +53,24 @@ def unshaped_graphs(model: Any, scans: Scans, *, output: str | None = None, remo
     step, inputs = steps[index], transform_through(steps[:index], scans)
     if isinstance(step, ConnectivityTransformer):
         return copy(step).set_params(output=output or step.output.replace("vector", "matrix")).transform(inputs)
-    inner = partial(unshaped_graphs, step.connectivity_, output=output, remove_confounds=remove_confounds)
+    options: dict[str, Any] = {"output": output, "remove_confounds": remove_confounds}
+    if isinstance(step, AtlasUnion):
+        if (atlas := next(iter(step.transformers_)) if atlas is None else atlas) not in step.transformers_:
+            raise ValueError(f"The model has no atlas {atlas!r}; it has {list(step.transformers_)}.")
+        return unshaped_graphs(step.transformers_[atlas], in_atlas(inputs, atlas), **options)
+    inner: Any = partial(unshaped_graphs, step.connectivity_, atlas=atlas, **options)
     if not remove_confounds:
         return inner(inputs)
     return clone(step).set_params(connectivity=FunctionTransformer(inner)).fit_transform(inputs)
 
 
 def connectivity_of(model: Any) -> ConnectivityTransformer | None:
-    """Return the transformer that makes a fitted model's graphs, from within any removal of confounds."""
+    """Return the transformer that makes a fitted model's graphs, from within any wrappers."""
     steps = fitted_steps(model)
     if (index := connectivity_index(steps)) is None:
         return None
-    step = steps[index]
+    if isinstance(step := steps[index], AtlasUnion):
+        return connectivity_of(next(iter(step.transformers_.values())))
     return step if isinstance(step, ConnectivityTransformer) else connectivity_of(step.connectivity_)
 
 
@@ -67,17 +80,23 @@ def fitted_steps(model: Any) -> list[Any]:
         return [part for _, step in model.steps if step not in (None, "passthrough") for part in fitted_steps(step)]
     if hasattr(model, "best_estimator_"):
         return fitted_steps(model.best_estimator_)
-    if hasattr(model, "connectivity_") and hasattr(model, "classifier_"):
-        return [*fitted_steps(model.connectivity_), *fitted_steps(model.classifier_)]
     check_is_fitted(model)
+    if isinstance(model, TaskAwareModel):
+        return [model.connectivity_, getattr(model, "regressor_" if is_regressor(model) else "classifier_")]
     return [model]
+
+
+def split_at_labels(model: Any) -> tuple[list[Any], Any]:
+    """Return the leading steps of an unfitted model that no label shapes, and the rest of it."""
+    if not isinstance(model, Pipeline):
+        return [], model
+    n_free = next((i for i, (_, step) in enumerate(model.steps[:-1]) if not _ignores_labels(step)), len(model) - 1)
+    return [step for _, step in model.steps[:n_free]], model[n_free:] if n_free < len(model) - 1 else model[-1]
 
 
 def connectivity_index(steps: Sequence[Any]) -> int | None:
     """Return which step turns scans into graphs, if any does."""
-    return next(
-        (i for i, step in enumerate(steps) if isinstance(step, ConnectivityTransformer | ConnectivityAdjuster)), None
-    )
+    return next((i for i, step in enumerate(steps) if isinstance(step, _GRAPH_MAKERS)), None)
 
 
 def transform_through(steps: Sequence[Any], X: Any) -> Any:
@@ -85,3 +104,9 @@ def transform_through(steps: Sequence[Any], X: Any) -> Any:
     for step in steps:
         X = step.transform(X)
     return X
+
+
+def _ignores_labels(step: Any) -> bool:
+    if isinstance(step, ConnectivityAdjuster | AtlasUnion):
+        return _ignores_labels(step.connectivity)
+    return isinstance(step, ConnectivityTransformer | CovariateEncoder)

@@ -58,7 +58,7 @@ def fit_predictor(
     """
     if len(graphs) > MAX_SCANS:
         raise ValueError(f"Got {len(graphs)} scans; the limit is {MAX_SCANS}. Fit on a sample of them.")
-    graphs, encodings = _with_covariates(graphs, settings)
+    graphs, encodings = with_covariates(graphs, settings)
     blocks = {name: block.compact().filled() for name, block in graphs.blocks.items()}
     graphs, confounds = graphs.with_blocks(blocks), blocks.pop("confounds", None)
     features = {name: Features.of(block.values, block.layout.counts, block.share) for name, block in blocks.items()}
@@ -114,7 +114,8 @@ def fit_predictor(
     return Fit(replace(assemble(-1), mean_scores=mean_scores), held_out, assemble, trained)
 
 
-def _with_covariates(graphs: Graphs, settings: Settings) -> tuple[Graphs, dict[str, dict[str, Any]]]:
+def with_covariates(graphs: Graphs, settings: Settings) -> tuple[Graphs, dict[str, dict[str, Any]]]:
+    """Return the graphs with a block each for confounds and covariates, and the fields of those blocks' encodings."""
     names = {"confounds": as_names(settings.confounds), "covariates": as_names(settings.covariates)}
     if both := set(names["confounds"]) & set(names["covariates"]):
         raise ValueError(f"{both.pop()!r} is among both confounds and covariates. Either remove it or predict from it.")

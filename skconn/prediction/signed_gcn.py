@@ -129,11 +129,12 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
         self.predictor_ = replace(unadapted, site_offsets=offsets)
         return self
 
-    def attribute(self, X: Any) -> np.ndarray:
+    def attribute(self, X: Any, atlas: str | None = None) -> np.ndarray:
         """Return what each entry of each graph adds to the log-odds of each class, or to each number.
 
         That is the gradient times the entry's distance from the training mean, which is exact for the linear path.
         What a view of the node features adds counts toward those: an amplitude's toward its region's diagonal entry.
+        For an `AtlasUnion`'s graphs, `atlas` names one of those after the first.
 
         Returns
         -------
@@ -142,12 +143,18 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
         predictor, graphs = self._complete(X)
         scores, blocks = predictor.scores(graphs, self.device), graphs.blocks
         slopes = np.stack([self._slopes(scores, column) for column in range(scores.shape[1])], axis=1)
-        deviations = as_stack(graphs.copy()) - [predictor.means[name] for name in predictor.channels]
-        gradients = [predictor.gradient(graphs, column, self.device) for column in slopes.swapaxes(0, 1)]
-        attributions = np.stack(gradients, axis=1) * deviations[:, np.newaxis]
-        for name in blocks.keys() & {"covariances", "amplitudes"}:
+
+        def linear(name: str) -> np.ndarray:
             deviation = blocks[name].layout.unpack(blocks[name].values) - predictor.means[name]
-            added = np.tensordot(slopes, predictor.coefs[name], 1) * deviation[:, np.newaxis]
+            return np.tensordot(slopes, predictor.coefs[name], 1) * deviation[:, np.newaxis]
+
+        if prefix := "" if atlas is None else f"{atlas}: ":
+            attributions = np.stack([linear(prefix + name) for name in predictor.channels], axis=2)
+        else:
+            deviations = as_stack(graphs.copy()) - [predictor.means[name] for name in predictor.channels]
+            gradients = [predictor.gradient(graphs, column, self.device) for column in slopes.swapaxes(0, 1)]
+            attributions = np.stack(gradients, axis=1) * deviations[:, np.newaxis]
+        for added in map(linear, blocks.keys() & {f"{prefix}covariances", f"{prefix}amplitudes"}):
             attributions[:, :, -1] += added if added.ndim == 4 else added[..., np.newaxis] * np.eye(added.shape[-1])
         return attributions
 

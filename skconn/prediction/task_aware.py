@@ -158,20 +158,25 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
         """Do nothing, since a stack of graphs fits no DataFrame."""
         return self
 
-    def _fit(self, X: Scans, y: Any, sample_weight: Any, groups: Any, unlabelled: Any) -> tuple[Outcome, np.ndarray]:
-        """Fit, and return the outcome with the indices of the scans that it trained on."""
+    def make_parts(self) -> tuple[Any, Any]:
+        """Return the unfitted transformer and graph model that `fit` would train."""
         self._validate_params()
         settings = {key: value for key, unset in _HANDED_DOWN.items() if (value := getattr(self, key)) != unset}
         connectivity, head = (
             _hand_down(part() if (given := getattr(self, name)) is None else clone(given), settings)
             for name, part in self._parts.items()
         )
+        return _hand_down(connectivity, {"output": "graph"}), head
+
+    def _fit(self, X: Scans, y: Any, sample_weight: Any, groups: Any, unlabelled: Any) -> tuple[Outcome, np.ndarray]:
+        """Fit, and return the outcome with the indices of the scans that it trained on."""
+        connectivity, head = self.make_parts()
         scans = as_cohort(X)
         targets = head.check_targets(y, len(scans), sample_weight, groups)
         weighted = np.flatnonzero(targets.weights)
         cohort = scans if len(weighted) == len(scans) else numbered(scans, weighted)
         cohort = cohort + ([] if unlabelled is None else as_cohort(unlabelled))
-        graphs = _hand_down(connectivity, {"output": "graph"}).fit_transform(cohort)
+        graphs = connectivity.fit_transform(cohort)
         if len(graphs) > len(weighted):
             graphs = graphs.select(np.arange(len(weighted)))
         if len(weighted) < len(scans):

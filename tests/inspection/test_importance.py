@@ -1,22 +1,27 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skconn import (
+    AtlasUnion,
     ConfoundRemover,
     FunctionalConnectivity,
     SignedGCNClassifier,
+    SignedGCNRegressor,
     SVARDagConnectivity,
     TaskAwareDagPipeline,
 )
+from skconn.data.graphs import Graphs
+from skconn.data.scans import Record
 from skconn.datasets import make_cohort
 from skconn.inspection import compare_groups, edge_importance, unshaped_graphs
 
@@ -106,3 +111,45 @@ def test_noise_has_no_importance_even_if_the_model_was_fitted_on_it():
 def test_models_without_edges_are_refused(cohort, steps, message):
     with pytest.raises(TypeError, match=message):
         edge_importance(make_pipeline(FunctionalConnectivity(output="vector"), *steps), cohort.scans, cohort.labels)
+
+
+def test_task_aware_graphs_are_refused_by_the_tests(cohort):
+    model = task_aware().fit(cohort.scans, cohort.labels)
+    with pytest.raises(ValueError, match="unshaped_graphs"):
+        compare_groups(model.transform(cohort.scans)[:60], cohort.labels[:60])
+
+
+@pytest.mark.parametrize("output", ["graph", "vector"])
+def test_importances_of_all_atlases_add_up_to_the_slope_of_predicted_on_true(cohort, output):
+    X = [{"whole": scan, "part": scan.signals[:, 2:7]} for scan in cohort.scans]
+    y = pd.DataFrame({"score": cohort.labels + np.linspace(0, 1, 80), "noise": np.arange(80) % 7})
+    regressor = SignedGCNRegressor(network=False) if output == "graph" else Ridge()
+    model = make_pipeline(AtlasUnion(SVARDagConnectivity(output=output)), regressor).fit(X[:40], y[:40])
+    predicted, y = model.predict(X[40:]), y[40:].mask(np.eye(40, 2, dtype=bool))
+    table = edge_importance(model, X[40:], y, cv=[(np.arange(0), np.arange(40))], prefit=True)
+    for column, name in enumerate(y):
+        known = y[name].notna()
+        expected = np.polyfit(y[name][known], predicted[known, column], 1)[0]
+        assert table.query("group == @name")["importance"].sum() == pytest.approx(expected, rel=1e-3)
+    assert table.groupby("atlas")["target_index"].max().to_dict() == {"whole": 9, "part": 4}
+    assert unshaped_graphs(model, X, atlas="part", output="matrix").shape == (80, 5, 5)
+
+
+def test_an_edge_gains_no_importance_from_a_models_confound():
+    rng = np.random.default_rng(0)
+    motion, stack = rng.normal(size=200), rng.normal(size=(200, 3, 3))
+    y = 3 * motion + stack[:, 0, 1] + stack[:, 2, 0]
+    stack[:, 2, 0] += 3 * motion
+    graphs = Graphs.from_array(stack, [Record(covariates={"motion": value}) for value in motion])
+    table = edge_importance(SignedGCNRegressor(confounds="motion", network=False), graphs, y, cv=2, random_state=0)
+    importance = table.set_index(["source", "target"])["importance"]
+    assert 0 < importance[2, 0] < 1.5 * importance[0, 1]
+
+
+def test_the_positive_class_turns_slopes_and_dataframes_pass_through_selectors(cohort):
+    model = linear(FunctionalConnectivity(output="vector"), StandardScaler(), SelectKBest(k=12))
+    options = {"cv": 2, "random_state": 0}
+    second = edge_importance(model, cohort.scans, cohort.labels, **options)
+    first = edge_importance(model.set_output(transform="pandas"), cohort.scans, cohort.labels, positive=0, **options)
+    assert (first["contrast"][0], pairs(first)) == ("0 - 1", pairs(second))
+    assert_allclose(first[["importance", "slope"]], second[["importance", "slope"]] * [1, -1], atol=1e-8)
