@@ -11,6 +11,7 @@ from .mlp import EdgeMLPClassifier as EdgeMLPClassifier
 from .pcmci import PCMCIConnectivity as PCMCIConnectivity
 from .regression import CPMRegressor as CPMRegressor
 from .regression import KernelRidgeRegressor as KernelRidgeRegressor
+from .regression import ResidualPipeline as ResidualPipeline
 from .regression import RidgeRegressor as RidgeRegressor
 from .san import SANClassifier as SANClassifier
 from .tangent import GeometricTangent as GeometricTangent

@@ -1,18 +1,22 @@
 """The field's standard regressions on vectors of edges. Each keeps only a weight an edge, and no training scan."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.linear_model import LinearRegression, RidgeCV
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import normalize
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from skconn._utils.params import Interval
+from skconn.connectivity.confounds import CovariateEncoder
 from skconn.data.targets import check_numbers
 
 
@@ -177,3 +181,45 @@ class CPMRegressor(_EdgeRegressor):
             coef.append(line.coef_ @ networks)
             intercept.append(line.intercept_)
         return np.array(coef), np.array(intercept)
+
+
+class ResidualPipeline(Pipeline):
+    """A regression pipeline that learns what confounds leave of its targets.
+
+    Removing confounds from the edges alone would leave their share of a target as noise that no edge can explain,
+    which misleads a ridge's choice of penalty.
+
+    Parameters
+    ----------
+    steps : list of (name, estimator)
+    confounds : list of str, optional
+        Keys of ``Scan.covariates``. Only training needs them. By default, all that the training scans carry.
+    transform_input, memory, verbose
+        As in scikit-learn's ``Pipeline``.
+
+    See Also
+    --------
+    skconn.ConfoundRemover : Removes confounds from the edges, as suits a classifier.
+    """
+
+    def __init__(
+        self,
+        steps: list,
+        *,
+        confounds: Sequence[str] | None = None,
+        transform_input: Any = None,
+        memory: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+        self.confounds = confounds
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Fit the steps on each target's residuals, plus its mean."""
+        design = CovariateEncoder(self.confounds).set_output(transform="default").fit_transform(X)
+        values = check_numbers(y, len(design)).values.copy()
+        for target in values.T:
+            known = ~np.isnan(target)
+            target -= design @ LinearRegression().fit(design[known], target[known]).coef_
+        residuals = pd.DataFrame(values, columns=y.columns) if hasattr(y, "columns") else values.reshape(np.shape(y))
+        return super().fit(X, residuals, **params)

@@ -132,6 +132,7 @@ def make_model(
         if not hasattr(first, "output"):
             raise ValueError(f"{name} cannot use ComBat. Name site as a confound, or choose svar or tangent.")
         steps[0] = skconn.ComBat(first)
+    from_targets = task == "regression" and wanted.pop("confounds", None)
     if hasattr(first, "output") and wanted.pop("confounds", None):
         steps[0] = skconn.ConfoundRemover(steps[0], confounds)
     if atlases and name != "covariates":
@@ -140,6 +141,8 @@ def make_model(
         steps[0] = make_union(steps[0], skconn.CovariateEncoder(covariates))
     if wanted:
         raise ValueError(f"{name} cannot use {' or '.join(wanted)}. Leave them out, or choose tbds, svar or tangent.")
+    if from_targets:
+        return baselines.ResidualPipeline(make_pipeline(*steps).steps, confounds=confounds)
     return make_pipeline(*steps) if len(steps) > 1 else steps[0]
 
 

@@ -38,7 +38,8 @@ _MAX_LISTED = 12
 def describe(value: Any) -> str:
     """Return a model's steps in prose, with each setting that is not its default."""
     if isinstance(value, Pipeline):
-        return ", followed by ".join(describe(step) for _, step in value.steps)
+        removed = f", on the target adjusted for {describe(value.confounds)}" if hasattr(value, "confounds") else ""
+        return ", followed by ".join(describe(step) for _, step in value.steps) + removed
     if isinstance(value, FeatureUnion):
         return " beside ".join(describe(step) for _, step in value.transformer_list)
     if hasattr(value, "get_params") and not isinstance(value, type):

@@ -86,7 +86,7 @@ def test_repeats_without_the_global_generators(name):
 
 def test_every_public_baseline_has_a_name():
     described = " ".join(repr(make_model(name)) for name in BASELINES)
-    described += " ".join(repr(make_model(name, task="regression")) for name in REGRESSOR_NAMES)
+    described += " ".join(repr(make_model(name, task="regression", confounds=["site"])) for name in REGRESSOR_NAMES)
     assert all(f"{name}(" in described for name in baselines.__all__)
 
 

@@ -1,11 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import KernelCenterer
 
+from skconn import Scan
 from skconn.baselines import CPMRegressor, KernelRidgeRegressor, RidgeRegressor
+from skconn.benchmark import make_model
+from skconn.io import load_model, save_model
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(1, size=(2, 50, 80))
@@ -42,3 +46,14 @@ def test_each_target_is_fitted_on_the_scans_that_have_it(model):
     together = model.fit(X, targets).predict(NEW)
     for column, n_known in enumerate([50, 40, 50]):
         np.testing.assert_allclose(together[:, column], model.fit(X[:n_known], targets[:n_known, column]).predict(NEW))
+
+
+@pytest.mark.parametrize("name", ["tangent", "cpm", "kernel-ridge"])
+def test_a_confounds_share_of_the_targets_changes_no_prediction(name, tmp_path):
+    signals, sites = np.random.default_rng(0).normal(size=(50, 30, 12)), np.arange(50) % 2
+    scans = [Scan(scan, covariates={"site": site}) for scan, site in zip(signals, sites, strict=True)]
+    y = pd.DataFrame({"age": Y, "iq": np.where(np.arange(50) < 40, X[:, 9], np.nan)})
+    model = make_model(name, task="regression", confounds=["site"])
+    expected = model.fit(scans, y).predict(scans)
+    save_model(model.fit(scans, y.add(100 * (sites - 0.5), axis=0)), tmp_path / "model.skops")
+    np.testing.assert_allclose(load_model(tmp_path / "model.skops").predict(scans), expected, atol=1e-6)

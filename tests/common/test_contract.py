@@ -39,6 +39,7 @@ def uneven_scans(n_regions=5):
 def test_no_public_estimator_is_left_out():
     public = [getattr(package, name) for package in (skconn, baselines) for name in package.__all__]
     tested_alone = {
+        baselines.ResidualPipeline,
         skconn.AtlasUnion,
         skconn.ComBat,
         skconn.ConfoundRemover,
