@@ -360,7 +360,7 @@ def test_several_atlases_run_through_every_command(folder):
     assert set(read("edges.tsv")["atlas"]) == {"aal", "ho"}
 
 
-@pytest.mark.parametrize(("label", "model"), [("diagnosis", "tangent")])
+@pytest.mark.parametrize(("label", "model"), [("diagnosis", "tangent"), ("age", "cpm")])
 def test_scores_are_tested_against_chance(capsys, label, model):
     assert skconn(f"benchmark data --label {label} --models {model} --folds 2 --permutations 9") == 0
     assert capsys.readouterr().out.endswith("p = 0.1\n")

@@ -12,6 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.utils import _safe_indexing, column_or_1d
 
+from skconn.connectivity.union import in_atlas
 from skconn.data.checks import check_scans
 from skconn.data.copies import find_originals
 from skconn.data.covariates import as_categories, covariate_table, name_sites
@@ -80,7 +81,7 @@ def by_atlas(X: Any) -> dict[Any, Any]:
     for index, person in enumerate(X):
         if not isinstance(person, Mapping) or person.keys() != X[0].keys():
             raise ValueError(f"Scan {index} does not come in the atlases {list(X[0])}, as scan 0 does. Leave it out.")
-    return {atlas: [person[atlas] for person in X] for atlas in X[0]}
+    return {atlas: in_atlas(X, atlas) for atlas in X[0]}
 
 
 def infer_task(y: ArrayLike) -> str:

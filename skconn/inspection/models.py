@@ -88,7 +88,7 @@ def fitted_steps(model: Any) -> list[Any]:
 
 def split_at_labels(model: Any) -> tuple[list[Any], Any]:
     """Return the leading steps of an unfitted model that no label shapes, and the rest of it."""
-    if not isinstance(model, Pipeline):
+    if type(model) is not Pipeline:  # A subclass may do more in its fit than its steps do.
         return [], model
     n_free = next((i for i, (_, step) in enumerate(model.steps[:-1]) if not _ignores_labels(step)), len(model) - 1)
     return [step for _, step in model.steps[:n_free]], model[n_free:] if n_free < len(model) - 1 else model[-1]
