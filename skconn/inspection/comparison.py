@@ -16,7 +16,7 @@ from skconn.data.graphs import Graphs, check_graphs
 from skconn.data.scans import AcquisitionWarning, Record, Scans, as_scans
 from skconn.data.targets import Targets
 from skconn.inspection.corrections import Correction, FalseDiscoveryRate, Maximum, NetworkBased
-from skconn.inspection.design import Design, check_targets, choose_covariates, encode, frame_terms, make_design
+from skconn.inspection.design import Design, acquisition_terms, check_targets, choose_covariates, encode, make_design
 from skconn.inspection.edges import ENDS, Contrasts, check_channels, list_edges, name_edges, read_edges
 from skconn.inspection.permutation import Nuisance, measure_effects, permutation_p_values, remove_nuisance
 from skconn.inspection.pooling import pool_edges
@@ -222,19 +222,19 @@ class _Cohort:
                 "Test skconn.inspection.unshaped_graphs(model, scans) in their place."
             )
         self.records: list[Record] = graphs.scans
-        self.has_scans, self.follows_frames, live = scans is not None, graphs.follows_frames, graphs.live
+        self.has_scans, self.follows_frames, self.live = scans is not None, graphs.follows_frames, graphs.live
         if scans is not None:
             given = as_scans(scans)
             if len(given) != len(graphs):
                 raise ValueError(f"Got {len(graphs)} graphs and {len(given)} scans. Pass the scans behind the graphs.")
             self.records = [scan.record for scan in given]
             if not isinstance(X, Graphs):
-                self.follows_frames = True  # Nothing says what made a plain array, and shrinkage does follow them.
+                self.follows_frames = True  # Nothing says what made a plain array, and shrinkage follows frames.
                 if all(scan.shape[1] == graphs.shape[-1] for scan in given):
-                    live = np.array([live_regions(scan.signals) for scan in given])
+                    self.live = np.array([live_regions(scan.signals) for scan in given])
         self.regions = describe_regions(self.records, graphs.shape[-1], region_names, networks)
         self.edges = list_edges(graphs, check_channels(channels, graphs))
-        self.varies, self.weights = read_edges(graphs, self.edges, live)
+        self.varies, self.weights = read_edges(graphs, self.edges, self.live)
         self.decided = graphs.decided
 
 
@@ -247,7 +247,7 @@ class _Test:
         self.cohort, self.contrasts, self.are_numbers = cohort, contrasts, targets.are_numbers
         table = choose_covariates(covariates, cohort.records, targets, take_all=cohort.has_scans)
         if cohort.follows_frames:
-            table = pd.concat([table, frame_terms(cohort.records)], axis=1)
+            table = pd.concat([table, acquisition_terms(cohort.records, cohort.live, cohort.regions["name"])], axis=1)
         self.design: Design = make_design(targets, cohort.records, sites, table)
         self.labels = self.design.average(targets.values[:, contrasts.columns])
         self.nuisance = Nuisance(self.design.blocks, self.design.average(encode(table, self.design.scans)))
@@ -303,8 +303,11 @@ class _Test:
         share = (self.nuisance.remove(self.labels).var(axis=0) / self.labels.var(axis=0)).min()
         terms = "The sites and TRs" + (f", and the covariates {covariates}," if covariates else "")
         mend = "Leave out a covariate that gives the label away, or give more subjects."
-        if "usable frames" in covariates:
-            mend += " These graphs follow their scans' usable frames; a transformer's defaults give some that do not."
+        if self.cohort.follows_frames:
+            mend += (
+                " These graphs shift with their scans' usable frames and dead regions: make those alike in all scans, "
+                "or use the default SVARDagConnectivity or FunctionalConnectivity."
+            )
         if self.nuisance.n_free < 2 or share < 1e-10:
             raise ValueError(f"{terms} leave nothing of y to test. {mend}")
         if share < _LITTLE_LEFT:

@@ -27,6 +27,9 @@ from skconn.data.scans import Record
 from skconn.data.subjects import subjects_of
 from skconn.data.targets import Targets, check_labels, check_numbers
 
+# However far fewer scans than this are shifted, they give a t of about 2 at most.
+_MIN_DEAD_SCANS = 5
+
 
 @dataclass(frozen=True)
 class Design:
@@ -134,10 +137,12 @@ def choose_covariates(covariates: Any, records: Sequence[Record], targets: Targe
     return table
 
 
-def frame_terms(records: Sequence[Record]) -> pd.DataFrame:
-    """Return covariates that span how shrinkage and bias follow a scan's usable frames and its gaps."""
+def acquisition_terms(records: Sequence[Record], live: np.ndarray, names: pd.Series) -> pd.DataFrame:
+    """Return covariates for graphs whose entries all shift with a scan's usable frames, gaps and dead regions."""
     usable, total = np.array([(record.n_usable, record.n_frames) for record in records], float).T
     terms = {"usable frames": np.log(usable), "1 / usable frames": 1 / usable, "censored share": 1 - usable / total}
+    for region in np.flatnonzero((~live).sum(axis=0) >= _MIN_DEAD_SCANS):
+        terms[f"dead region {names[region]}"] = 1.0 - live[:, region]
     return pd.DataFrame(terms).loc[:, lambda table: table.nunique() > 1]
 
 

@@ -82,7 +82,7 @@ def test_a_subjects_other_scans_stand_in_for_a_dead_region():
 
 def test_scans_tell_a_plain_array_its_dead_regions():
     signals = noise(60, 50, 4) + noise(60, 50, 1, seed=1)
-    signals[Y == 1, :, 0] = 0
+    signals[np.arange(60) % 6 % 4 == 1, :, 0] = 0
     with warnings.catch_warnings(action="ignore"):
         stack = np.array(FunctionalConnectivity(output="matrix").fit_transform(signals))
     assert compare_groups(stack, Y, **QUICK)["p_corrected"].min() == 0.01
@@ -108,6 +108,19 @@ def test_graphs_that_follow_frames_are_adjusted_for_them():
 
     count_alarms(test)
     assert test(np.random.default_rng(0), follows_frames=False)["p_corrected"].min() == 0.01
+
+
+@pytest.mark.filterwarnings("ignore::skconn.data.scans.DeadRegionWarning")
+def test_a_dead_region_that_shifts_other_partial_correlations_is_adjusted_for():
+    def test(rng, dead):
+        signals = rng.normal(size=(60, 50, 4))
+        signals[..., 1:] += 2 * signals[..., :1]
+        signals[dead, :, 0] = 0
+        return compare_groups(FunctionalConnectivity("partial correlation").fit_transform(signals), Y, **QUICK)
+
+    count_alarms(lambda rng: test(rng, np.flatnonzero(Y)[:20]), 20)
+    with pytest.raises(ValueError, match=r"dead region 0.*leave nothing"):
+        test(np.random.default_rng(0), Y == 1)
 
 
 def test_frames_that_give_the_label_away_are_named():
