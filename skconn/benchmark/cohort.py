@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from sklearn.utils import _safe_indexing, column_or_1d
 
 from skconn.connectivity.union import in_atlas
 from skconn.data.checks import check_scans
-from skconn.data.copies import find_originals
+from skconn.data.copies import find_originals, join_copies
 from skconn.data.covariates import as_categories, covariate_table, name_sites
 from skconn.data.graphs import Graphs, check_graphs
 from skconn.data.scans import Record, as_arrays, as_scans
@@ -105,7 +103,7 @@ def check_cohort(
         if pd.Series(grouped).groupby(named).nunique().max() > 1:
             raise ValueError("groups divides the scans of one subject. Omit it; to hold out sites, use leave_out.")
         people = people.fillna(pd.Series(groups))
-    subjects = _joined(grouped, originals)
+    subjects = join_copies(grouped, originals)
 
     if task == "regression":
         targets = check_numbers(y, n_scans, groups=subjects)
@@ -136,12 +134,6 @@ def one_a_scan(values: Any, n_scans: int, what: str) -> np.ndarray:
     if (missing := pd.isna(column)).any():
         raise ValueError(f"Scan {missing.argmax()} has no {what}. Give it one, or leave it out.")
     return column
-
-
-def _joined(subjects: np.ndarray, originals: np.ndarray) -> np.ndarray:
-    """Make one subject of those who share a recording."""
-    links = coo_array((np.ones(len(subjects)), (subjects, subjects[originals])), shape=(subjects.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][subjects].astype(int)
 
 
 def _target_names(y: Any, n_targets: int) -> list:

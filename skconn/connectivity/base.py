@@ -6,6 +6,7 @@ from functools import partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, Self
 
+import joblib
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.metaestimators import available_if
@@ -150,7 +151,7 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
             return method(scans)
         params = {name: value for name, value in self.get_params().items() if name not in _BESIDE_THE_RESULT}
         key = [__version__, type(self).__name__, params, state, list(map(_content, scans))]
-        return self._cached(_call, ignore=["function"])(partial(method, scans), key)
+        return self._cached(_call, ignore=["function"])(partial(method, scans), joblib.hash(key))
 
     def _rows(self, scans: list[Scan], layouts: dict[str, Layout], reusable: Any) -> Iterable[Row]:
         def connect(scan: Scan) -> Row:
@@ -179,7 +180,7 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
         return Graphs(blocks, records, channels, ndim=4 if self.output == "graph" else 3, **self._traits())
 
 
-def _call(function: Callable, key: list) -> Any:
+def _call(function: Callable, key: str) -> Any:
     return function()
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 from skconn.data.graphs import Graphs
@@ -31,6 +33,12 @@ def find_originals(X: Sequence[Scan] | Graphs) -> np.ndarray:
         )
     by_start, by_end = (_aligned_originals([scan.signals[::step] for scan in X]) for step in (1, -1))
     return by_start[by_end]
+
+
+def join_copies(subjects: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """Make one subject of those who share a recording."""
+    links = coo_array((np.ones(len(subjects)), (subjects, subjects[originals])), shape=(subjects.max() + 1,) * 2)
+    return connected_components(links, directed=False)[1][subjects].astype(int)
 
 
 def _aligned_originals(cohort: list[np.ndarray]) -> np.ndarray:

@@ -138,7 +138,7 @@ def compare_groups(
     0       2       5  autism - control
     """
     cohort = _Cohort(graphs, scans, channels, region_names, networks)
-    targets = check_targets(y, cohort.records, groups, are_numbers=False)
+    targets = check_targets(y, cohort.records, groups, are_numbers=False, X=cohort.graphs)
     test = _Test(cohort, targets, Contrasts.of_classes(targets.classes, positive), sites, covariates)
     return test.run(level, correction, threshold, n_permutations, random_state, verbose)
 
@@ -197,7 +197,7 @@ def associate_edges(
     0       2       5  with age
     """
     cohort = _Cohort(graphs, scans, channels, region_names, networks)
-    targets = check_targets(y, cohort.records, groups, are_numbers=True)
+    targets = check_targets(y, cohort.records, groups, are_numbers=True, X=cohort.graphs)
     if targets.values.shape[1] > 1:
         raise ValueError(f"y has {targets.values.shape[1]} columns. Test one number at a time.")
     test = _Test(cohort, targets, Contrasts.of_numbers(y), sites, covariates)
@@ -215,7 +215,7 @@ class _Cohort:
         region_names: Sequence[str] | None,
         networks: ArrayLike | None,
     ) -> None:
-        graphs = check_graphs(X)
+        self.graphs = graphs = check_graphs(X)
         if graphs.shaped:
             raise ValueError(
                 "These graphs were shaped toward their predicted labels, so a test of them would be circular. "
@@ -235,7 +235,6 @@ class _Cohort:
         self.regions = describe_regions(self.records, graphs.shape[-1], region_names, networks)
         self.edges = list_edges(graphs, check_channels(channels, graphs))
         self.varies, self.weights = read_edges(graphs, self.edges, self.live)
-        self.decided = graphs.decided
 
 
 class _Test:
@@ -294,7 +293,7 @@ class _Test:
         residuals = self.design.average(cohort.weights)
         remove_nuisance(residuals, self.nuisance)
         if level == "edges":
-            return name_edges(cohort.edges, cohort.regions, cohort.decided), cohort.varies, residuals
+            return name_edges(cohort.edges, cohort.regions, cohort.graphs.decided), cohort.varies, residuals
         rows, pooled = pool_edges(level, cohort.edges[cohort.varies], residuals, cohort.regions)
         remove_nuisance(pooled, self.nuisance)
         return rows, np.ones(len(rows), bool), pooled

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from skconn.connectivity.union import in_atlas
 from skconn.data.checks import TR_TOLERANCE
+from skconn.data.copies import find_originals, join_copies
 from skconn.data.covariates import (
     as_categories,
     as_numbers,
@@ -22,7 +23,7 @@ from skconn.data.covariates import (
     is_site,
     name_sites,
 )
-from skconn.data.graphs import records_of
+from skconn.data.graphs import Graphs, records_of
 from skconn.data.scans import Record
 from skconn.data.subjects import subjects_of
 from skconn.data.targets import Targets, check_labels, check_numbers
@@ -75,10 +76,18 @@ def carried_records(X: Any) -> list[Record]:
     return records_of(X) or [Record()] * len(X)
 
 
-def check_targets(y: ArrayLike, records: Sequence[Record], groups: ArrayLike | None, are_numbers: bool) -> Targets:
-    """Check labels or numbers. The subjects are those of the records, unless `groups` gives them."""
+def check_targets(
+    y: ArrayLike, records: Sequence[Record], groups: ArrayLike | None, are_numbers: bool, X: Any = None
+) -> Targets:
+    """Check labels or numbers. The subjects are those of the records, unless `groups` gives them.
+
+    Copies of one recording are one subject's, where `X` is a list of scans or a transformer's graphs.
+    """
     check = check_numbers if are_numbers else check_labels
-    return check(y, len(records), groups=subjects_of(records) if groups is None else groups)
+    targets = check(y, len(records), groups=subjects_of(records) if groups is None else groups)
+    if X is None or (isinstance(X, Graphs) and X.scans[0].checksum is None):
+        return targets
+    return targets._replace(subjects=join_copies(targets.subjects, find_originals(X)))
 
 
 def labels_for(targets: Targets, scans: np.ndarray) -> np.ndarray:
@@ -190,7 +199,7 @@ def _varies_within_subjects(scans: pd.DataFrame, targets: Targets) -> bool:
     if 0 < changes_label.mean() < 0.5:
         indices = scans.index[scans["subject"] == changes_label.idxmax()].tolist()
         raise ValueError(
-            f"Scans {indices} are one subject's and differ in label, while most subjects have one label. "
+            f"Scans {indices} are one subject's, or copies, and differ in label, while most subjects have one label. "
             "Keep one label a subject, or only the subjects who have several."
         )
     counts = scans.groupby("target")["subject"].agg("nunique" if len(changes_label) > 1 else "size")

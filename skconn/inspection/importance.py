@@ -14,7 +14,7 @@ from skconn.data.folds import CV, outer_folds
 from skconn.inspection.attribution import attribute_edges
 from skconn.inspection.design import carried_records, check_targets, labels_for
 from skconn.inspection.edges import Contrasts
-from skconn.inspection.models import fitted_steps
+from skconn.inspection.models import fitted_steps, recordings
 
 
 @validate_params(
@@ -87,7 +87,7 @@ def edge_importance(
        source  target  stability
     0       1       4        1.0
     """
-    targets = check_targets(y, carried_records(X), groups, is_regressor(model))
+    targets = check_targets(y, carried_records(X), groups, is_regressor(model), recordings(model, X))
     contrasts = Contrasts.of_numbers(y) if targets.are_numbers else Contrasts.of_classes(targets.classes, positive)
 
     def explain(fold: tuple[np.ndarray, np.ndarray]) -> pd.DataFrame:

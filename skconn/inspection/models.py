@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from skconn.connectivity.base import ConnectivityTransformer
 from skconn.connectivity.confounds import ConnectivityAdjuster, CovariateEncoder
 from skconn.connectivity.union import AtlasUnion, in_atlas
+from skconn.data.graphs import Graphs
+from skconn.data.scans import Scan
 from skconn.prediction.task_aware import TaskAwareModel
 
 _GRAPH_MAKERS = ConnectivityTransformer | ConnectivityAdjuster | AtlasUnion
@@ -92,6 +94,15 @@ def split_at_labels(model: Any) -> tuple[list[Any], Any]:
         return [], model
     n_free = next((i for i, (_, step) in enumerate(model.steps[:-1]) if not _ignores_labels(step)), len(model) - 1)
     return [step for _, step in model.steps[:n_free]], model[n_free:] if n_free < len(model) - 1 else model[-1]
+
+
+def recordings(model: Any, X: Any) -> Graphs | list[Scan] | None:
+    """Return `X` if it is graphs, or as scans if the model's first step makes graphs of it."""
+    if isinstance(X, Graphs):
+        return X
+    while isinstance(model, Pipeline) or hasattr(model, "estimator"):
+        model = model[0] if isinstance(model, Pipeline) else model.estimator
+    return in_atlas(X) if isinstance(model, _GRAPH_MAKERS | TaskAwareModel) else None
 
 
 def connectivity_index(steps: Sequence[Any]) -> int | None:

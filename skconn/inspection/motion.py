@@ -57,7 +57,7 @@ def qc_fc(graphs: ArrayLike, motion: str | ArrayLike | None = None, *, channel: 
         raise ValueError("The graphs' scans carry no covariate named like motion or mean_fd. Pass motion.")
     if isinstance(motion, str):
         motion = as_numbers(covariate_table(checked.scans, motion)[motion])
-    targets = check_targets(motion, checked.scans, None, are_numbers=True)
+    targets = check_targets(motion, checked.scans, None, are_numbers=True, X=checked)
     design = Design.of_subjects(targets)
     edges = list_edges(checked, check_channels([channel], checked))
     varies, weights = read_edges(checked, edges, checked.live)

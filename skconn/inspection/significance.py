@@ -21,7 +21,7 @@ from skconn.data.graphs import check_graphs
 from skconn.data.subjects import Fold, first_scans
 from skconn.data.targets import Targets
 from skconn.inspection.design import Design, carried_records, check_targets, labels_for, make_design
-from skconn.inspection.models import split_at_labels
+from skconn.inspection.models import recordings, split_at_labels
 from skconn.prediction.shuffles import linear_map
 from skconn.prediction.signed_gcn import GraphModel
 from skconn.prediction.task_aware import TaskAwareModel
@@ -111,7 +111,7 @@ def permutation_test_score(
     (1.0, 0.05)
     """
     records, rng = carried_records(X), check_random_state(random_state)
-    targets = check_targets(y, records, groups, is_regressor(estimator))
+    targets = check_targets(y, records, groups, is_regressor(estimator), recordings(estimator, X))
     if targets.are_numbers and targets.values.shape[1] > 1:
         raise ValueError(f"y has {targets.values.shape[1]} columns. Test one number at a time.")
     design = make_design(targets, records, sites)

@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from skconn import FunctionalConnectivity, Scan
 from skconn.data.graphs import Graphs
 from skconn.data.scans import AcquisitionWarning, Record
-from skconn.inspection import associate_edges, compare_groups, qc_fc
+from skconn.inspection import associate_edges, compare_groups, permutation_test_score, qc_fc
 
 Y = np.arange(60) % 2
 QUICK = {"n_permutations": 99, "random_state": 0}
@@ -168,3 +170,12 @@ def test_qc_fc_is_pearsons_r_over_the_subjects_who_have_an_edge():
     assert result.distance_dependence == pytest.approx(stats.spearmanr(r, lengths).statistic)
     with pytest.raises(ValueError, match="Pass motion"):
         qc_fc(stack)
+
+
+def test_copies_of_a_scan_count_once():
+    signals, y = noise(20, 40, 8), Y[:20]
+    copied, pearson = [*signals, *(3 * signals)], FunctionalConnectivity(output="matrix")
+    once, twice = (compare_groups(pearson.fit_transform(X), np.resize(y, len(X)), **QUICK) for X in (signals, copied))
+    pd.testing.assert_frame_equal(once, twice, atol=1e-4)
+    model = make_pipeline(FunctionalConnectivity(output="vector"), KNeighborsClassifier(1))
+    assert permutation_test_score(model, copied, np.resize(y, 40), cv=4, n_permutations=1, random_state=0)[0] < 0.75
