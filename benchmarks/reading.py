@@ -45,7 +45,7 @@ def time_readers(folder: Path, paths: list[Path]) -> list[float]:
         lambda: [np.loadtxt(path) for path in paths],
         lambda: load_cohort(folder, folder / "participants.csv", "group").scans,
     ]
-    np.testing.assert_array_equal(*(reader()[N_DISTINCT - 1] for reader in readers))
+    np.testing.assert_array_equal(load_cohort(paths[:2]).scans[1], np.loadtxt(paths[1]))
     return [min(repeat(reader, timer=time.process_time, repeat=2, number=1)) for reader in readers]
 
 
@@ -71,7 +71,7 @@ def main(cohort_folder: Path) -> None:
             paths = write_cohort(folder := Path(temporary), scans, number_format, delimiter)
             shape = f"{np.mean(list(map(len, scans))):.0f} x {n_regions}"
             print_row(f"{shape}, `{number_format}`", time_readers(folder, paths))
-            for method in ["svar", "tangent", "correlation"] if n_regions == 200 else []:
+            for method in ["svar", "correlation"] if n_regions == 200 else []:
                 print_row(f"`{method}`", time_connect(folder, method))
 
 

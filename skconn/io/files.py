@@ -79,7 +79,8 @@ def read_lines(path: Path) -> list[str]:
     with gzip.open(path) if path.name.lower().endswith(".gz") else path.open("rb", buffering=0) as file:
         content = file.read(MAX_FILE_BYTES + 1 if isinstance(file, gzip.GzipFile) else -1)
     check_size(len(content))
-    decoded = from_bytes(content, steps=1, threshold=np.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    # Numbers are no prose, so no sample is judged: the first encoding that fits wins.
+    decoded = from_bytes(content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if decoded is None:
         raise NoSignalsError(NOT_TEXT)
     text = str(decoded).replace("\N{MINUS SIGN}", "-")

@@ -70,7 +70,7 @@ def read_table(path: Path) -> Table:
         header = ("", *header)  # R writes no name above its row names.
     labels = _label_columns(header, [longest, next(iter(rows.values())), rows[max(rows)]], separator)
     try:
-        plain = [row.replace("n/a", "nan") if "/" in row else row for row in rows.values()]
+        plain = [(row.replace("n/a", "nan") if "/" in row else row).rstrip(separator) for row in rows.values()]
         table = _parse(plain, separator.strip() or None, width, header, labels, len(sample) - width)
     except ValueError:
         table = _parse_untidy(rows, separator, header, labels)
@@ -96,14 +96,14 @@ def _parse(
 ) -> Table:
     labels: dict[int, list[str]] = {column: [] for column in labelled}
     converters: Any = {column: partial(_collect, cells) for column, cells in labels.items()}
-    values = np.loadtxt(rows, delimiter=delimiter, comments=None, ndmin=2, converters=converters or None)
+    values = np.loadtxt(rows, delimiter=delimiter, comments=None, quotechar='"', ndmin=2, converters=converters or None)
     if values.shape != (len(rows), width) or (header and len(header) != width):
         raise ValueError(f"the header has {len(header or ())} names, but the rows have {width} values.")
     return Table(values, header, labels, n_empty)
 
 
 def _collect(cells: list[str], cell: str) -> float:
-    cells.append(cell.strip(' "'))
+    cells.append(cell.strip())
     return np.nan
 
 
