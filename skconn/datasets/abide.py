@@ -97,6 +97,7 @@ def fetch_abide(
             subject=str(row.SUB_ID),
             covariates={"site": row.SITE_ID, "age": row.AGE_AT_SCAN, "sex": SEXES[row.SEX], "motion": row.func_mean_fd},
             atlas=atlas,
+            name=f"Subject {row.SUB_ID}",
         )
         for signals, row in zip(abide[derivative], participants.itertuples(), strict=True)
     ]

@@ -3,14 +3,20 @@
 import filecmp
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
 
 from skconn.data.matrices import is_matrix
 from skconn.data.scans import MIN_FRAMES
+from skconn.io.files import Content
 from skconn.io.layouts import PLAIN, SUFFIXES, File
 from skconn.io.notes import Report, some
 from skconn.io.reading import read_content
+
+ALL_SKIPPED = "Subjects whose files were all skipped"
 
 
 def choose_files(
@@ -33,6 +39,8 @@ def choose_files(
         files = keep(others, "a matrix, and there are time series")
     files = keep(_of_atlases(files, atlases), "of another atlas")
     chosen = [file for wanted in pipelines for file in _of_pipeline(files, wanted)] if pipelines else _preferred(files)
+    lost = {file.subject for file in files if not (file.is_bids or pipelines)}.difference(f.subject for f in chosen)
+    report.tell(ALL_SKIPPED, *sorted(lost))
     files = keep(chosen, "of another pipeline or condition")
     report.tell("Not denoised", *(f.path.name for f in files if f.layout.raw and re.search(f.layout.raw, f.stem)))
     return files
@@ -54,6 +62,18 @@ def once_each(files: list[File], report: Report) -> list[File]:
     }
     report.skipped |= {file.path: "joins runs that are read one by one" for file in kept if file.recording in wholes}
     return [file for file in kept if file.recording not in wholes] if wholes else kept
+
+
+def without_copies(files: list[File], contents: Mapping[str, Content], report: Report) -> list[File]:
+    """Leave out what repeats the values of the same session and run under another name, as in 'scan (1).txt'."""
+    copies = set()
+    for same in group(files, lambda file: (file.subject, file.atlas, *file.entities.items())).values():
+        for first, other in combinations(same, 2):
+            a, b = contents[first.name].values, contents[other.name].values
+            if a.shape == b.shape and np.allclose(a, b, rtol=1e-5, atol=0, equal_nan=True):
+                copies.add(other.name)
+                report.skip(other.path, f"the same values as {first.name}", aloud=True)
+    return [file for file in files if file.name not in copies]
 
 
 def _one_of(same: list[File], report: Report) -> list[File]:
@@ -96,7 +116,7 @@ def _holds_series(file: File) -> bool:
         values = read_content(file, transpose=False).values if file.layout is PLAIN else None
     except (OSError, ValueError):
         return False
-    return values is None or (max(values.shape) >= MIN_FRAMES and not is_matrix(values))
+    return values is None or (max(values.shape) >= MIN_FRAMES and min(values.shape) > 1 and not is_matrix(values))
 
 
 def _of_atlases(files: list[File], wanted: Sequence[str]) -> list[File]:

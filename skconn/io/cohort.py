@@ -14,10 +14,10 @@ from skconn.data.covariates import as_names
 from skconn.data.matrices import as_graphs, is_matrix
 from skconn.data.scans import Scan
 from skconn.io.bids import Companions
-from skconn.io.choosing import choose_files, group, once_each
+from skconn.io.choosing import choose_files, group, once_each, without_copies
 from skconn.io.consistency import Contents, align_regions, check_frames_are_rows
 from skconn.io.files import Content, NoSignalsError, name_key
-from skconn.io.finding import Source, find_files, list_files
+from skconn.io.finding import Source, find_files, list_files, split_stacks
 from skconn.io.ids import name_by_order, name_subjects
 from skconn.io.layouts import PLAIN, File
 from skconn.io.matching import Matching
@@ -113,7 +113,7 @@ def load_cohort(
     report, matching = Report(), None
     table = Path(participants).expanduser() if isinstance(participants, str | Path) else participants
     files = find_files(source, table if isinstance(table, Path) else None, tuple(atlases), matrices, report)
-    files = choose_files(files, atlases, as_names(pipeline), matrices, report)
+    files = split_stacks(choose_files(files, atlases, as_names(pipeline), matrices, report), tuple(atlases), report)
     if order is not None and not by_row:
         files = name_by_order(files, order)
     if table is None:
@@ -159,7 +159,9 @@ def _read(
     contents, problems = {}, []
     for file in progress(files, "Reading", verbose):
         try:
-            contents[file.name] = read_content(file, transpose and not file.is_matrix)
+            if min((content := read_content(file, transpose and not file.is_matrix)).values.shape) < 2:
+                raise NoSignalsError(f"{file.name}: it has a single row or column. A scan has a column a region.")
+            contents[file.name] = content
         except (NoSignalsError, PermissionError) as error:
             problems.append((file, error))
     subjects = {file.subject for file in files if file.name in contents}
@@ -174,7 +176,7 @@ def _read(
         raise ValueError(f"Found no connectivity matrices; {files[0].name} holds time series. Leave out matrices.")
     for file in kinds.get(not are_matrices, ()):
         report.skip(file.path, "time series" if are_matrices else "a matrix, and there are time series", not matrices)
-    return kinds[are_matrices], contents, are_matrices
+    return without_copies(kinds[are_matrices], contents, report), contents, are_matrices
 
 
 def _as_scan(file: File, content: Content, covariates: list[str], is_checked: bool) -> Scan:

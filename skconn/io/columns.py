@@ -19,9 +19,11 @@ MIN_RISING = 8
 _SECONDS = re.compile(r"(time|t)?(in)?(seconds?|secs?)|times")
 _TIME = re.compile(rf"index|unnamed\d+|frames?|volumes?|time(points?|ms)?|onset|{_SECONDS.pattern}")
 _RUN = re.compile(r"(session|ses|run)(number|id)?")
+CONN_NUISANCE = re.compile(r"(gr[ae]ymatter|whitematter|csf|realignment|scrubbing)\d*|effectof.*|qctimeseries\d*")
 _COVARIATE = re.compile(
-    r"file|subbrick|(subject|participant)(id)?|source|node|label|group|diagnosis|condition|trialtype|age|sex|site"
+    r"file|subbrick|(subject|participant)(id)?|label|group|diagnosis|condition|trialtype|age|sex|site"
     r"|((trans|rot)[xyz]|globalsignal|csf|whitematter)(derivative1)?(power2)?"
+    rf"|{CONN_NUISANCE.pattern}"
     r"|framewisedisplacement|(std)?dvars|([at]compcor|cosine|motionoutlier|nonsteadystateoutlier)\d+"
 )
 # 3dROIstats' statistics; the first that a file has is read.
@@ -40,6 +42,9 @@ def to_content(values: np.ndarray, header: Header, labels: dict[int, list[str]],
     regions = [column for column in regions if column not in labels] if labels else regions
     while len(regions) > 1 and _counts_frames(values[:, regions[0]]) and not _counts_frames(values[:, regions[-1]]):
         times, regions = [*times, regions[0]], regions[1:]
+    for column in [k for k in {*regions[:1], *regions[-1:]} if _marks_blocks(values, k)]:
+        runs = [*runs, column] if (np.diff(values[:, column]) >= 0).all() else runs
+        regions = [other for other in regions if other != column]
     if header and "" in header:
         for column in (k for k in regions if not header[k] and not np.isnan(values[:, k]).all()):
             raise ValueError(f"the header has no name for column {column + 1}, which is no index. Name it.")
@@ -121,6 +126,14 @@ def _counts_frames(column: np.ndarray) -> bool:
     steps = rises / _usual_step(moves)
     is_even = np.abs(steps - steps.round()).max() < 0.2 and np.mean(steps < 1.5) > 0.25
     return bool(is_even or (len(rises) == len(moves) and (column % 1 == 0).all()))
+
+
+def _marks_blocks(values: np.ndarray, column: int) -> bool:
+    """Among decimals, whole numbers that seldom change are sessions or conditions."""
+    if not all(map(float.is_integer, values[:, column])):
+        return False
+    n_changes = np.count_nonzero(np.diff(values[:, column]))
+    return bool(0 < MIN_RISING * n_changes <= len(values) and (values % 1 > 0).any())
 
 
 def _usual_step(moves: np.ndarray) -> float:

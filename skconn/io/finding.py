@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ Source = str | Path | Iterable[str | Path]
 def find_files(
     source: Source, table: Path | None, atlases: tuple[str, ...], matrices: bool, report: Report
 ) -> list[File]:
-    """Return a `File` for each file or stacked array. Files that the user lists are not judged by their names."""
+    """Return a `File` for each file. Files that the user lists are not judged by their names."""
     items = [source] if isinstance(source, str | Path) else list(source)
     listed = {str(Path(item).expanduser()) for item in items if Path(item).expanduser().is_file()}
     found = sorted(set(list_files(items, report)))
@@ -37,7 +38,6 @@ def find_files(
         others = {file.path for file in files if file.layout is PLAIN and str(file.path) not in listed}
         report.skipped |= dict.fromkeys(sorted(others), "not named as a time series, while other files are")
         files = [file for file in files if file.path not in others]
-    files = [member for file in files for member in _members(file, atlases, report)]
     if not files:
         reasons = f" Skipped: {some(f'{path.name} ({why})' for path, why in report.skipped.items())}."
         raise FileNotFoundError(
@@ -102,25 +102,31 @@ def below_common_folder(paths: Sequence[str]) -> list[str]:
     return [path[start:] for path in whole]
 
 
-def _members(file: File, atlases: tuple[str, ...], report: Report) -> list[File]:
-    """Split a NumPy file that holds many recordings. Its arrays are a person's runs, or named, or numbered."""
-    if file.suffix not in (".npy", ".npz"):
-        return [file]
-    try:
-        with naming(file.path):
-            arrays = read_arrays(file.path)
-    except NoSignalsError as error:
-        report.skip(file.path, str(error).removeprefix(f"{file.path}: "), aloud=True)
-        return []
+def split_stacks(files: list[File], atlases: tuple[str, ...], report: Report) -> list[File]:
+    """Give each array of the NumPy files a `File` of its own."""
+    members = []
+    for file in files:
+        try:
+            members += _members(file, atlases) if file.suffix in (".npy", ".npz") else [file]
+        except NoSignalsError as error:
+            if not members and file is files[-1]:
+                raise
+            report.skip(file.path, str(error).removeprefix(f"{file.path}: "), aloud=True)
+    return members
+
+
+def _members(file: File, atlases: tuple[str, ...]) -> list[File]:
+    """A file's arrays are one person's runs, or named, or numbered."""
+    with naming(file.path):
+        arrays = read_arrays(file.path)
     if len(arrays) == 1:
         return [replace(file, array=arrays[0][1])]
-    members = []
+    members, counts = [], Counter(name for name, _ in arrays)
     for index, (name, array) in enumerate(arrays):
-        member = replace(file, array=array, member=f"[{name or index}]")
+        member = replace(file, array=array, member=f"[{name if name and counts[name] == 1 else index}]")
         if name and not file.is_bids:
             named = describe(file.path, f"{name}.npy", atlases)
             member = replace(member, subject=named.subject, is_bids=named.is_bids, entities=named.entities)
-            member.member = f"[{name}]" if sum(name == other for other, _ in arrays) == 1 else f"[{index}]"
         elif not file.is_bids:
             member = replace(member, subject=f"{file.subject}_{index}", position=index)
         members.append(member)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 
-from skconn.io.choosing import group
+from skconn.io.choosing import ALL_SKIPPED, group
 from skconn.io.files import naming, read_lines
 from skconn.io.finding import below_common_folder
 from skconn.io.layouts import File, describe
@@ -42,6 +42,7 @@ def name_by_order(files: list[File], order: str | Path | Sequence[str | Path]) -
             file,
             subject=(source := inputs[file.position or 0]).subject,
             is_bids=source.is_bids,
+            folder=source.folder,
             entities=file.entities | source.entities,
             rest=f"{file.rest}_{file.subject}",
             position=None,
@@ -110,7 +111,7 @@ def name_subjects(files: list[File], report: Report) -> None:
         file.subject = names[file.subject]
     if all(file.is_bids for file in files):
         labels = {found[0] for path in report.skipped if (found := re.match(r"sub-[^_.]+", path.name))}
-        report.tell("Subjects whose files were all skipped", *sorted(labels - names.keys()))
+        report.tell(ALL_SKIPPED, *sorted(labels - names.keys()))
 
 
 def _ids_in_words(file: File, spellings: dict) -> dict[str, str]:

@@ -88,6 +88,7 @@ _SUFFIX = re.compile(r"(\.p(?:tseries|conn)\.nii|\.(?:1d|[a-z]\w*))?(?:\.gz)?$",
 _NOT_SIGNALS = _words(
     r"confounds|regressors|participants|phenotypic|readme|license|changes|sessions|desc-motion|meas-[a-z]+_edges"
     r"|ROI_OrderKey|^(?-i:rp)|stat-coverage|desc-covariance_matrix|(?<!-)(?:motion|outliers|events|design|qc|dseg)$"
+    r"|(?:labels|names|coords|coordinates|lut)$"
 )
 _NOT_FUNCTIONAL = re.compile(r"anat|dwi|dti|fmap|sourcedata|.*_INDIV", re.IGNORECASE)
 _KEYS = {"sub", "atlas", "seg", "den", *RECORDING, *PIPELINE}

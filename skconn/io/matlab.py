@@ -1,6 +1,5 @@
 """Signals and matrices in MATLAB files, among them CONN's and DPABI's."""
 
-import re
 import struct
 import zlib
 from collections.abc import Collection
@@ -11,13 +10,11 @@ import numpy as np
 
 from skconn._utils.extras import needs_extra
 from skconn.io import files
-from skconn.io.files import Content, NoSignalsError, check_size, expecting
+from skconn.io.columns import CONN_NUISANCE
+from skconn.io.files import Content, NoSignalsError, check_size, expecting, name_key
 from skconn.io.runs import space_frames
 
 _CONN_VARIABLES = {"data", "Z", "names", "xyz", "source", "conditionweights", "data_sessions"}
-_CONN_NUISANCE = re.compile(
-    r"(gr[ae]y matter|white matter|csf|realignment|scrubbing|effect of .*|qc_.*)", re.IGNORECASE
-)
 _COMPRESSED = 15  # the type of a packed variable in version 7
 
 
@@ -34,7 +31,9 @@ def read_mat(path: Path) -> Content:
         variables = _read_hdf5(path) if version == 2 else _read_classic(path, is_packed=version == 1)
         if "names" in variables:
             return _conn_content(variables)
-    if len(variables) != 1:
+    if not variables:
+        raise NoSignalsError("it holds no matrix of numbers outside a cell, struct or stack. Save one a file.")
+    if len(variables) > 1:
         raise NoSignalsError(
             f"cannot tell which of the matrices {list(variables)} holds the signals. Name it ROISignals."
         )
@@ -119,7 +118,7 @@ def _conn_content(variables: dict[str, np.ndarray]) -> Content:
     regions = [
         region
         for region, name in enumerate(names[:n_regions])
-        if not _CONN_NUISANCE.fullmatch(name) and (located[region] or series[region].shape[1] == 1)
+        if not CONN_NUISANCE.fullmatch(name_key(name)) and (located[region] or series[region].shape[1] == 1)
     ]
     n_frames = max(map(len, series[regions]))
     check_size(8 * n_frames * len(regions))

@@ -9,7 +9,7 @@ from skconn.data.scans import Scan
 from skconn.io.bids import CONFOUNDS, OUTLIERS, Companions
 from skconn.io.binary import read_arrays, read_cifti
 from skconn.io.columns import to_content
-from skconn.io.files import Content, NoSignalsError, name_key, naming
+from skconn.io.files import Content, name_key, naming
 from skconn.io.layouts import SUFFIXES, File, describe
 from skconn.io.matlab import read_mat
 from skconn.io.notes import Report
@@ -89,8 +89,6 @@ def read_content(file: File, transpose: bool) -> Content:
             raise ValueError(f"it holds {content.values.dtype} values, and signals must be real numbers.")
         # A file that names its regions also says which axis they are on.
         values = content.values.T.copy() if transpose and content.names is None else content.values
-        if values.shape[1] < 2:
-            raise NoSignalsError("it has fewer than two columns of signals. A scan has a column a region.")
     return content._replace(values=values if values.dtype.kind == "f" else values.astype(float))
 
 

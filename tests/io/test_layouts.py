@@ -263,6 +263,17 @@ def test_links_are_followed_and_copies_read_once(load, tmp_path, tmp_path_factor
         assert load().groups.tolist() == ["sub-01", "sub-02"]
 
 
+def test_a_copy_under_another_name_is_read_once(load, tmp_path):
+    write(tmp_path / "sub-01_bold_copy.mat", STACK[0])
+    with pytest.warns(CohortWarning, match="the same values as"):
+        assert numbers(load(["sub-01_bold.txt", "sub-01_movie.txt"]).scans) == [0, 1]
+
+
+def test_a_subject_with_only_raw_sessions_is_named(load):
+    with pytest.warns(CohortWarning, match="all skipped: Subject002"):
+        assert numbers(load(["ROI_Subject001_Condition000.mat", "ROI_Subject002_Session001.mat"]).scans) == [0]
+
+
 def test_an_empty_scan_stops_the_load(load, tmp_path):
     (tmp_path / "sub-02.txt").touch()
     with pytest.raises(ValueError, match=r"sub-02\.txt: found no table"):

@@ -169,6 +169,7 @@ def test_a_column_of_seconds_gives_the_tr(read):
     [
         FRAME.set_axis([1] * 12 + [2] * 8).to_csv(index_label="SessionNumber"),
         FRAME.assign(run=["LR"] * 12 + ["RL"] * 8).to_csv(index=False),
+        FRAME.set_axis([1] * 12 + [2] * 8).to_csv(header=False),
         FRAME.set_axis([*range(12), *range(8)]).to_csv(),
     ],
 )
