@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -119,6 +120,10 @@ def _members(file: File, atlases: tuple[str, ...]) -> list[File]:
     """A file's arrays are one person's runs, or named, or numbered."""
     with naming(file.path):
         arrays = read_arrays(file.path)
+        arrays = [(name, array) for name, array in arrays if not (name and why_no_signals(f"{name}.npy"))] or arrays
+        names = [name for name, _ in arrays if name and not re.search(r"\d", name)]
+        if len(names) > 1 and re.search(r"\d", file.subject):
+            raise ValueError(f"cannot tell which of the arrays {names} holds the signals. Save one a file.")
     if len(arrays) == 1:
         return [replace(file, array=arrays[0][1])]
     members, counts = [], Counter(name for name, _ in arrays)

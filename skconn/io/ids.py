@@ -103,7 +103,10 @@ def name_subjects(files: list[File], report: Report) -> None:
         runs = group(same, lambda file: tuple(file.entities.items())).values()
         are_two = any(len({file.subject for file in run}) > 1 for run in runs)
         names |= {file.subject: file.subject if are_two else same[0].subject for file in same}
-    by_name = group((file for file in files if file.position is None), lambda file: file.path.name + file.member)
+    by_name = group(
+        (file for file in files if file.position is None and re.search(r"\d", file.rest)),
+        lambda file: file.path.name + file.member,
+    )
     if len({file.path.parent for file in files}) < len(by_name):
         repeated = [name for name, same in by_name.items() if len({names[file.subject] for file in same}) > 1]
         report.tell("Files of one name in several folders, read as different people", *repeated)
@@ -117,6 +120,8 @@ def name_subjects(files: list[File], report: Report) -> None:
 def _ids_in_words(file: File, spellings: dict) -> dict[str, str]:
     """Return the ids among a file's words that are not part of a longer one, each with the words up to its end."""
     before, own = (words.split("_") if words else [] for words in (file.folder, file.subject))
+    ahead = file.stem.rpartition("sub-")[0].split("_") if file.is_bids else []  # as in NYU_sub-01
+    before += (prefix := [word for word in ahead if word and word in file.rest.split("_")])
     words = before + own + (file.rest.split("_") if file.is_bids and file.rest else [])
     spans = {
         (start, stop): text
@@ -126,7 +131,7 @@ def _ids_in_words(file: File, spellings: dict) -> dict[str, str]:
         and id_key(text) in spellings
     }
     return {
-        text: text if file.is_bids else "_".join(words[len(before) : stop])
+        text: "_".join([*prefix, text]) if file.is_bids else "_".join(words[len(before) : stop])
         for (start, stop), text in spans.items()
         if not any(first <= start and stop <= last and last - first > stop - start for first, last in spans)
     }

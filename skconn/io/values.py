@@ -16,6 +16,8 @@ from skconn.io.participants import Row, tidy
 # ABIDE and ADHD-200 mark missing values with these numbers.
 _MISSING = MISSING | {"-", "?", "-999", "-9999", "-999.0", "-9999.0"}
 _NOT_YET = re.compile(r"pending|tb[acd]|withheld|#[A-Z/0]+[!?]", re.IGNORECASE)
+# Among words, these may be a class.
+_UNKNOWN = re.compile(r"unk(nown)?|missing|none|refused|not? .*", re.IGNORECASE)
 _WITH_POINT, _WITH_COMMA = (
     re.compile(rf"[+-]?(?=\D?\d)(\d*|[1-9]\d{{0,2}}([{thousands} ']\d{{3}})+)({point}\d*)?(e[+-]?\d+)?", re.IGNORECASE)
     for point, thousands in ((r"\.", ","), (",", "."))
@@ -33,7 +35,10 @@ def read_column(column: str, rows: Sequence[Row], report: Report) -> list[Any]:
         del counts[cell]
     words = [cell for cell in counts if not (_WITH_POINT.fullmatch(cell) or _WITH_COMMA.fullmatch(cell))]
     try:
-        if words and (is_site(column) or 2 * sum(counts[word] for word in words) >= counts.total()):
+        n_numbers = counts.total() - sum(counts[word] for word in words)
+        if words and (
+            is_site(column) or sum(counts[word] for word in words if not _UNKNOWN.fullmatch(word)) >= n_numbers
+        ):
             values = _as_words(column, counts, report)
         else:
             unknown += words

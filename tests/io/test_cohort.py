@@ -114,6 +114,7 @@ def test_an_id_is_not_matched_by_its_digits_alone(load):
         ["patients/44.txt", "controls/44.txt"],
         ["pat044.txt", "con044.txt"],
         ["sub-044.txt", "sub-44.txt"],
+        ["NYU_sub-044.txt", "UM_sub-044.txt"],
     ],
 )
 def test_a_number_that_two_groups_or_pipelines_use_is_no_id(load, names):
@@ -164,6 +165,7 @@ def test_bids_sessions_tables_add_to_the_participants(load, tmp_path):
     [
         (["1", "3", "pending"], [1, 3], "missing in column 'group': 'pending'"),
         (["1.5", "2", "left early"], [1.5, 2], "missing in column 'group': 'left early'"),
+        (["1.5", "unknown", "not done"], [1.5], "missing in column 'group': 'unknown', 'not done'"),
         (["987", "1,227", "1,050"], [987, 1227, 1050], "thousands in column 'group': '1,227'"),
         (["987,5", "1.227", "1.050,5"], [987.5, 1227, 1050.5], "thousands in column 'group': '1.227'"),
         (["HC", "hc", "HC"], ["HC"] * 3, "Merged in column 'group': hc into HC"),

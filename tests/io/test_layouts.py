@@ -210,6 +210,14 @@ def test_an_archive_names_its_subjects(load, tmp_path, arrays):
     assert numbers(load((), TABLE).scans) == [1, 0]
 
 
+def test_a_persons_archive_gives_its_signals_alone(load, tmp_path):
+    np.savez(tmp_path / "01.npz", signals=STACK[0], confounds=STACK[1])
+    assert numbers(load((), TABLE[:1]).scans) == [0]
+    np.savez(tmp_path / "01.npz", raw=STACK[0], clean=STACK[1])
+    with pytest.raises(ValueError, match=r"which of the arrays \['raw', 'clean'\]"):
+        load()
+
+
 OUTLIERS = np.isin(np.arange(30), [4, 5, 17])
 CENSORED = np.where(OUTLIERS[:, None], np.nan, STACK[0])
 
