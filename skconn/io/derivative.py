@@ -47,11 +47,10 @@ class Derivative:
             seen[stem := _stem(own)] += 1
             own["chunk" if "run" in own else "run"] = str(seen[stem])
         self.subjects, self.sources, self.stems = subjects, sources, list(map(_stem, named))
+        folders = [[_stem({key: own[key]}) for key in ("sub", "ses") if key in own] for own in named]
         self.paths = [
-            self.folder.joinpath(
-                *re.findall(r"(?:^|(?<=_))(?:sub|ses)-[^_]+", stem), "func", f"{stem}_{self.measure}_relmat.tsv"
-            )
-            for stem in self.stems
+            self.folder.joinpath(*folder, "func", f"{stem}_{self.measure}_relmat.tsv")
+            for folder, stem in zip(folders, self.stems, strict=True)
         ]
         for path in (path for matrix in self.paths for path in (matrix, matrix.with_suffix(".json")) if path.exists()):
             check_output(path, self.overwrite)
