@@ -71,8 +71,10 @@ def as_graphs(matrices: Scans, *, fisher_z: bool | None = None) -> Graphs:
         diagonals[:] = 1
     if are_undirected and _has_fixed_diagonal(diagonals) and not (np.abs(stack) > 1.001).any():
         diagonals[:] = 1
-        if np.count_nonzero(stack) > stack.size / 2:  # Where a threshold left few edges, a region may have none.
-            live &= (np.abs(stack) > 0).any(axis=1)
+        connected = np.asarray((np.abs(stack) > 0).any(axis=1))
+        # Under a threshold, a live region too may have no edges.
+        if np.mean(stack[connected[:, :, np.newaxis] & connected[:, np.newaxis]] == 0) < 0.05:
+            live &= connected
     stack[:, regions, regions] = np.nan_to_num(diagonals, posinf=0)
     for index, (matrix, alive) in enumerate(zip(stack, live, strict=True)):
         matrix[~alive] = matrix[:, ~alive] = 0
