@@ -19,7 +19,6 @@ from skconn.data.blocks import Block, Layout
 from skconn.data.checks import check_scans
 from skconn.data.graphs import Graphs, channel_shares
 from skconn.data.scans import Scan, Scans, region_labels
-from skconn.numerics.signals import live_regions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -171,7 +170,7 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
                 block[index] = row[name]
         if self.output == "vector":
             return next(iter(values.values()))
-        live = np.array([live_regions(scan.signals) for scan in scans])
+        live = np.array([scan.live for scan in scans])
         channels = [name for name in layouts if name not in self._views]
         shares = channel_shares(channels) | self._views
         if self._views.keys() & layouts.keys():  # views of the node features take their share from those

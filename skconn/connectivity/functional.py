@@ -13,7 +13,6 @@ from skconn.numerics.covariance import correlation, ledoit_wolf_covariance, live
 from skconn.numerics.frames import Frames, sample_frames
 from skconn.numerics.length import halving_sample
 from skconn.numerics.matrices import inverse_root
-from skconn.numerics.signals import live_regions
 from skconn.numerics.tangent import (
     TangentSpace,
     displacement,
@@ -82,7 +81,7 @@ class FunctionalConnectivity(ConnectivityTransformer):
         cohort = [scan.signals for scan in scans]
         self.reference_: dict[str, Any] = {}
         if self.kind == "robust tangent" and self.saw_matrices_:
-            mean = shrink_correlations(live_mean((matrix, live_regions(matrix)) for matrix in cohort))
+            mean = shrink_correlations(live_mean((scan.signals, scan.live) for scan in scans))
             self.reference_ = {"mean": mean, "whitening": inverse_root(mean)}
         elif self.kind == "robust tangent":
             sample = list(sample_frames(cohort).values())
@@ -99,7 +98,7 @@ class FunctionalConnectivity(ConnectivityTransformer):
         return {"follows_frames": self.kind in ("tangent", "partial correlation")}  # through Ledoit-Wolf's shrinkage
 
     def _connect(self, scan: Scan) -> dict[str, np.ndarray]:
-        live = live_regions(scan.signals)
+        live = scan.live
         matrix = self._matrix(scan, live) * np.outer(live, live)
         has_own_nodes = self.output == "graph" and self.kind in ("uniform", "partial correlation")
         return {"edges": matrix, "nodes": _correlation(scan) if has_own_nodes else matrix}

@@ -126,6 +126,11 @@ class Scan:
         return self.signals.shape
 
     @property
+    def live(self) -> np.ndarray:
+        """False for each dead region."""
+        return live_regions(self.signals)
+
+    @property
     def record(self) -> Record:
         """What the scan's graph keeps of it."""
         usable = np.flatnonzero(usable_frames(self.signals, live_regions(self.signals)))
@@ -143,6 +148,10 @@ class Matrix(Scan):
     """One of `Graphs` where a scan is expected. Its `signals` are its connectivity, with zeros for dead regions."""
 
     source: Record = field(default_factory=Record, repr=False)
+
+    @property
+    def live(self) -> np.ndarray:
+        return np.asarray(self.signals.any(axis=0))
 
     @property
     def record(self) -> Record:
