@@ -10,7 +10,7 @@ from skconn.numerics.frames import Frames
 from skconn.numerics.tangent import TangentSpace, fit_reference
 
 #: With their shares of the node features' prior weight. The first is the tangent of signals that keep their amplitudes.
-VIEWS = {"covariances": 0.48, "amplitudes": 0.04}
+VIEWS = {"covariances": 0.49, "amplitudes": 0.02}
 _UNITS = {Z_SCORES: "z-scored", OWN_UNITS: "in their own units"}
 
 

@@ -14,8 +14,8 @@ _MAX_LOG_GAIN = 1.0
 
 def log_amplitudes(frames: Frames) -> np.ndarray:
     """Return the logarithm of each region's standard deviation less its mean over regions; NaN for a dead region."""
-    logarithms = np.log(frames.deviations, out=np.full(len(frames.live), np.nan), where=frames.live)
-    return logarithms - logarithms[frames.live].mean()
+    logarithms = np.log(np.where(frames.live, frames.deviations, 1))
+    return np.where(frames.live, logarithms - logarithms.sum() / frames.live.sum(), np.nan)
 
 
 def units_of(frames: Frames) -> str | None:
@@ -43,6 +43,6 @@ def fit_amplitudes(cohort: Sequence[Frames]) -> dict[str, Any]:
 
 def relative_amplitudes(frames: Frames, reference: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """Return a scan's amplitudes beside the cohort's, as z-scores and as gains. Signal loss gives extremes: clip."""
-    deviations = np.nan_to_num(log_amplitudes(frames) - reference["mean"]).astype(np.float32)
+    deviations = np.where(frames.live, log_amplitudes(frames) - reference["mean"], 0).astype(np.float32)
     scores = (deviations / reference["spread"]).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
     return scores, np.exp(deviations.clip(-_MAX_LOG_GAIN, _MAX_LOG_GAIN))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from skconn.numerics.signals import live_regions, usable_frames, z_scores
 
@@ -12,6 +12,7 @@ from skconn.numerics.signals import live_regions, usable_frames, z_scores
 MAX_SAMPLED = 1024
 # Frames up to this far apart may share noise. As many lags again show how alike unrelated frames are.
 _NEAR = 10
+_FRAMES_A_PRODUCT = 64
 
 
 class Frames:
@@ -51,10 +52,14 @@ def sampling_variance(frames: np.ndarray) -> float:
     near = max(min(_NEAR, n_frames // 4), 1)
     unit = np.zeros((n_frames + 2 * near, n_regions), np.float32)
     # Among many regions, the global signal would make unrelated frames look alike.
-    np.subtract(frames, frames.mean(axis=1, keepdims=True) * (n_regions > _NEAR), out=unit[:n_frames])
+    np.subtract(frames, frames @ np.full((n_regions, 1), (n_regions > _NEAR) / n_regions, np.float32), out=unit[:n_frames])
     unit /= np.sqrt(np.vecdot(unit, unit) + np.float32(1e-12))[:, np.newaxis]
-    cosines = np.vecmat(unit[:n_frames], sliding_window_view(unit[1:], 2 * near, axis=0))
-    likeness, n_pairs = np.einsum("tl,tl->l", cosines, cosines), n_frames - np.arange(1, 2 * near + 1)
+    likeness, n_pairs = np.zeros(2 * near), n_frames - np.arange(1, 2 * near + 1)
+    for start in range(0, n_frames, _FRAMES_A_PRODUCT):
+        stop = min(start + _FRAMES_A_PRODUCT, n_frames)
+        products = unit[start:stop] @ unit[start + 1 : stop + 2 * near].T
+        cosines = as_strided(products, (stop - start, 2 * near), (sum(products.strides), products.itemsize))
+        likeness += np.einsum("tl,tl->l", cosines, cosines)
     chance = likeness[near:].sum() / n_pairs[near:].sum()
     shared = (likeness[:near] - chance * n_pairs[:near]).sum() / max(1 - chance, 0.1)
     return float(max(1 + 2 * shared / n_frames, 0.5)) / n_frames

@@ -16,6 +16,11 @@ def live_regions(signals: np.ndarray) -> np.ndarray:
 
     Rounding shows beside a region's own level, or, once cleaning has removed that, beside the other regions' ranges.
     """
+    glimpse = signals[:: len(signals) // _N_SAMPLED + 1]
+    if glimpse.size and np.isfinite(glimpse).all():  # in most scans, a few frames show that all regions vary
+        ranges = glimpse.max(axis=0) - glimpse.min(axis=0)
+        if ranges.min() > 1e-2 * ranges.max() + 1e-5 * np.abs(glimpse[0]).max():
+            return np.ones(len(ranges), bool)
     eps = float(np.finfo(np.float32 if signals.itemsize < 8 else np.float64).eps)
     highest = np.fmax.reduce(signals, axis=0).astype(float)
     with np.errstate(invalid="ignore"):

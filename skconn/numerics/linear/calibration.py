@@ -7,7 +7,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from skconn.numerics.linear.penalties import student_prior
+
 _INTERCEPT_PENALTY = 1e-3
+_WEIGHT_WIDTH = 0.5
 
 #: From scores, targets and weights to a negative log-likelihood and its gradient in the scores.
 Loss = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray]]
@@ -37,8 +40,8 @@ def fit_blend(
 ) -> Blend:
     """Weight the first model's held-out scores, and each further one's only where it adds to them.
 
-    `min_gains` holds the log-likelihood, in nats, that each further model must add. A log-normal prior keeps weights
-    positive and finite, however few the scans.
+    `min_gains` holds the log-likelihood, in nats, that each further model must add. A prior on their logarithms keeps
+    weights positive and finite, however few the scans.
     """
 
     def fit(used: list[int]) -> tuple[Blend, float]:
@@ -47,9 +50,10 @@ def fit_blend(
         def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
             logs, intercept = parameters[: len(used)], parameters[len(used) :]
             value, errors = loss((np.exp(logs) @ chosen).reshape(targets.shape) + intercept, targets, weights[:, None])
-            shrinkage = np.concatenate([logs, _INTERCEPT_PENALTY * intercept])
-            gradient = np.concatenate([np.exp(logs) * (chosen @ errors.ravel()), errors.sum(axis=0)])
-            return value + shrinkage @ parameters / 2, gradient + shrinkage
+            penalty, slope = student_prior(logs, _WEIGHT_WIDTH)
+            by_weight = np.exp(logs) * (chosen @ errors.ravel()) + slope
+            gradient = np.concatenate([by_weight, errors.sum(axis=0) + _INTERCEPT_PENALTY * intercept])
+            return value + penalty.sum() + _INTERCEPT_PENALTY * intercept @ intercept / 2, gradient
 
         start = np.zeros(len(used) + targets.shape[1])
         result = minimize(objective, start, method="L-BFGS-B", jac=True, bounds=[(-20, 20)] * len(start))

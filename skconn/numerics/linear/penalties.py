@@ -7,7 +7,7 @@ from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 
 # The noise's prior share of the targets' variance, beside the node features'.
-NOISE_SHARE = 1.0
+NOISE_SHARE = 0.75
 # A few hundred targets say little about the shares, so their logarithms have a narrow prior. It is Student's t, whose
 # tails let a block that clearly matters take over.
 PRIOR_WIDTH, PRIOR_FREEDOM = 0.35, 4
@@ -37,7 +37,7 @@ def negative_log_posterior(
     scaled = (duals * np.sqrt(n_scans / n_tasks / misfits)[:, np.newaxis]).reshape(n_scans, -1)
     precision -= scaled @ scaled.T
     traces = np.append(np.tensordot(kernels, precision, 2), precision.diagonal() @ noise)
-    penalty, slope = _prior(log_shares - log_prior)
+    penalty, slope = student_prior(log_shares - log_prior)
     return value + penalty.sum(), n_tasks * n_columns / 2 * shares * traces + slope
 
 
@@ -56,12 +56,11 @@ def fit_noise_factors(kernel: np.ndarray, noise: np.ndarray, columns: np.ndarray
     values, vectors = np.linalg.eigh(kernel / np.sqrt(np.outer(noise, noise)))
     variances = values.clip(0) + _NOISE_STEPS[:, np.newaxis]
     misfits = (1 / variances) @ (vectors.T @ (columns / np.sqrt(noise)[:, np.newaxis])) ** 2
-    costs = np.log(variances).sum(axis=1) / 2 + _prior(np.log(_NOISE_STEPS))[0]
+    costs = np.log(variances).sum(axis=1) / 2 + student_prior(np.log(_NOISE_STEPS))[0]
     return _NOISE_STEPS[(len(values) / 2 * np.log(misfits + 1e-300) + costs[:, np.newaxis]).argmin(axis=0)]
 
 
-def _prior(deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    spread = PRIOR_FREEDOM * PRIOR_WIDTH**2
-    return (PRIOR_FREEDOM + 1) / 2 * np.log1p(deviations**2 / spread), (PRIOR_FREEDOM + 1) * deviations / (
-        spread + deviations**2
-    )
+def student_prior(deviations: np.ndarray, width: float = PRIOR_WIDTH) -> tuple[np.ndarray, np.ndarray]:
+    """Return the negative log-density, less a constant, and its slope."""
+    spread, power = PRIOR_FREEDOM * width**2, PRIOR_FREEDOM + 1
+    return power / 2 * np.log1p(deviations**2 / spread), power * deviations / (spread + deviations**2)
