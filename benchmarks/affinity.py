@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from skconn import AffinityConnectivity, FunctionalConnectivity, SignedGCNClassifier
 from skconn.data.scans import DeadRegionWarning
+from skconn.numerics.frames import Frames
 from skconn.numerics.whitening import fit_whitener, whiten
 from skconn.priors import aal_prior
 
@@ -69,7 +70,7 @@ def linear(folder: Path) -> None:
         scans = scans_of(folder, cohort)
         if whitened:
             whitener = fit_whitener(scans)
-            scans = [whiten(scan, whitener)[0] for scan in scans]
+            scans = [whiten(Frames(scan), whitener) for scan in scans]
         return ridge_aurocs(folder, tasks, FunctionalConnectivity(output="vector").fit(scans), scans)
 
     def network(**params: object) -> Callable:

@@ -1,6 +1,6 @@
 """Connectivity that a network learns without labels, by rebuilding regions' signals from each other."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -23,9 +23,9 @@ from skconn.nn.affinity_base import AffinityNetwork, Regions, pretrain
 from skconn.nn.affinity_paper import PaperAffinityNetwork
 from skconn.nn.affinity_pooled import PooledAffinityNetwork
 from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, restore, to_tensor, weights_of
-from skconn.numerics.frames import Frames
+from skconn.numerics.frames import MAX_SAMPLED, Frames, sample_frames
 from skconn.numerics.length import fit_length_bias, halving_sample, in_eigenbasis, remove_length_bias
-from skconn.numerics.signals import live_regions, standardize
+from skconn.numerics.signals import standardize
 from skconn.numerics.whitening import fit_whitener, whiten
 
 NETWORKS: dict[str, type[AffinityNetwork]] = {"pooled": PooledAffinityNetwork, "paper": PaperAffinityNetwork}
@@ -185,32 +185,36 @@ class AffinityConnectivity(ConnectivityTransformer):
         twin.pretrained = self.pretrained
         return twin
 
-    def _fit(self, scans: list[Scan]) -> None:
+    def _fit(self, scans: list[Scan]) -> dict[int, Frames]:
         check_device(self.device)
         self.bridges_gaps_ = getattr(self.pretrained, "bridges_gaps_", True)
         self.positions_ = _mean_positions(scans)
+        sample = sample_frames([scan.signals for scan in scans])
         if self.pretrained is None:
-            unseen = self._pretrain(scans)
-            self._fit_whitener(scans)
+            unseen = self._pretrain(scans, sample)
         else:
             self._adopt(self.pretrained)
-            self._fit_whitener(scans)
-            unseen = self._reconstruct(_sample(scans)).correlation
+        self._fit_whitener(sample.values())
+        if self.pretrained is not None:
+            unseen = self._reconstruct(_few(scans)).correlation
         self.reconstruction_correlation_ = float(np.nanmean(unseen)) if unseen.size else np.nan
-        self.component_ = self._leading_component(_sample(scans))
-        self.length_bias_ = None if self.whitener_ is None else self._fit_length_bias(scans, self.whitener_)
+        network = self._network()
+        self.component_ = self._leading_component(_few(list(sample.values())), network)
+        self.length_bias_ = None if self.whitener_ is None else self._fit_length_bias(sample, self.whitener_, network)
+        return sample
 
-    def _pretrain(self, scans: list[Scan]) -> np.ndarray:
+    def _pretrain(self, scans: list[Scan], sample: dict[int, Frames]) -> np.ndarray:
         """Train a new network, and return the reconstruction correlations of the scans held out from it."""
         priors = None if self.prior is None else AlignedPrior(self.prior, scans)
         generator = make_generator(self.random_state)
         training, held_out = _hold_out(scans, generator)
         self.architecture_, self.n_channels_ = self.architecture, self.n_channels
-        self._fit_whitener([scans[index] for index in training])
+        self._fit_whitener(sample.get(index) or scans[index].signals for index in training[:MAX_SAMPLED])
 
         def fetch(draw: int) -> tuple[Regions, Tensor | None]:
             index = training[draw]
-            return self._regions(scans[index]), None if priors is None else to_tensor(priors[index], self.device)
+            regions = self._regions(sample.get(index) or Frames(scans[index].signals), scans[index].positions)
+            return regions, None if priors is None else to_tensor(priors[index], self.device)
 
         with one_torch_thread():
             network = initialize(self._build, generator, self.device)
@@ -232,45 +236,39 @@ class AffinityConnectivity(ConnectivityTransformer):
         if pretrained.positions_ is None:
             self.positions_ = None
 
-    def _fit_whitener(self, scans: list[Scan]) -> None:
-        whitened = NETWORKS[self.architecture_].whitened
-        self.whitener_ = fit_whitener(scan.signals for scan in scans) if whitened else None
+    def _fit_whitener(self, cohort: Iterable[Frames | np.ndarray]) -> None:
+        self.whitener_ = fit_whitener(cohort) if NETWORKS[self.architecture_].whitened else None
 
-    def _leading_component(self, scans: list[Scan]) -> np.ndarray:
+    def _leading_component(self, cohort: list[Frames], network: AffinityNetwork) -> np.ndarray:
         """Return the channels' first principal axis over all edges, from running moments."""
-        network, moments = self._network(), np.zeros((self.n_channels_ + 2,) * 2)
-        edges = Layout.where(self._edge_mask())
-        for scan in scans:
-            signals = whiten(scan.signals, self.whitener_)[0]
+        edges, moments = self._edges(), np.zeros((self.n_channels_ + 2,) * 2)
+        for frames in cohort:
+            signals = whiten(frames, self.whitener_)
             correlations = edges.pack(signals.T @ signals / len(signals))
-            affinities = edges.pack(self._affinities(scan, network))
-            columns = np.vstack([affinities, correlations, np.ones_like(correlations)])
+            columns = np.vstack(
+                [self._affinities(frames, None, network, edges), correlations, np.ones(len(correlations))]
+            )
             moments += columns @ columns.T
         scatter = moments[:-1, :-1] - np.outer(moments[-1, :-1], moments[-1, :-1]) / moments[-1, -1]
         axis = np.linalg.eigh(scatter[:-1, :-1])[1][:, -1]
         return (axis if axis @ scatter[-1, :-1] >= 0 else -axis).astype(np.float32)
 
-    def _fit_length_bias(self, scans: list[Scan], whitener: np.ndarray) -> dict[str, np.ndarray]:
+    def _fit_length_bias(self, sample: dict[int, Frames], whitener: np.ndarray, network: AffinityNetwork) -> dict:
         """The context of a region is a regression on all others, which fits a short scan more closely."""
-        network, sample = self._network(), [Frames(scan.signals) for scan in _sample(scans)]
-        values, vectors = np.linalg.eigh(whitener)
-
-        def measure(frames: Frames) -> tuple[np.ndarray, float]:
-            signals = np.where(frames.usable[:, np.newaxis], frames.scores, np.nan)
-            return self._affinities(Scan(signals), network), frames.variance
-
+        edges, (values, vectors) = self._edges(), np.linalg.eigh(whitener)
         return fit_length_bias(
-            measure, halving_sample(sample), lambda slope, _: in_eigenbasis(slope, values, vectors.astype(np.float32))
+            lambda frames: (self._affinities(frames, None, network, edges), frames.variance),
+            halving_sample(list(sample.values())),
+            lambda slope, _: edges.pack(in_eigenbasis(edges.unpack(slope), values, vectors.astype(np.float32))),
         )
 
     def _layouts(self) -> dict[str, Layout]:
-        symmetric, mask = NETWORKS[self.architecture_].symmetric, self._edge_mask()
+        edges = self._edges()
         if self.output == "vector":
-            return {"affinities": Layout.where(np.broadcast_to(mask, (self.n_channels_, *mask.shape)), symmetric)}
+            entries = edges.entries + self.n_features_in_**2 * np.arange(self.n_channels_)[:, np.newaxis]
+            return {"affinities": Layout((self.n_channels_, *edges.shape), entries.ravel(), edges.symmetric)}
         channels = [f"channel {channel}" for channel in range(self.n_channels_)]
-        return dict.fromkeys(
-            [*channels, "nodes"] if self.output == "graph" else ["edges"], Layout.where(mask, symmetric)
-        )
+        return dict.fromkeys([*channels, "nodes"] if self.output == "graph" else ["edges"], edges)
 
     def _suffix(self, channel: int) -> str:
         return f" (channel {channel})"
@@ -279,28 +277,29 @@ class AffinityConnectivity(ConnectivityTransformer):
         return {"follows_frames": self.length_bias_ is None}
 
     def _rows(self, scans: list[Scan], layouts: dict[str, Layout], reusable: Any) -> Iterator[Row]:
-        edges = Layout.where(self._edge_mask())
-        bias = self.length_bias_ and self.length_bias_ | {"slope": edges.pack(self.length_bias_["slope"])}
+        edges = self._edges()
 
-        def row(scan: Scan, network: AffinityNetwork) -> Row:
-            frames = Frames(scan.signals)
-            affinities = remove_length_bias(edges.pack(self._affinities(scan, network)), frames.variance, bias)
+        def row(item: tuple[Scan, Frames | None], network: AffinityNetwork) -> Row:
+            frames = item[1] or Frames(item[0].signals)
+            affinities = self._affinities(frames, item[0].positions, network, edges)
+            affinities = remove_length_bias(affinities, frames.variance, self.length_bias_)
             if not frames.live.all():
                 affinities *= edges.pack(np.outer(frames.live, frames.live))
             matrix = self.component_ @ affinities
             channels = {f"channel {channel}": values for channel, values in enumerate(affinities)}
             return channels | {"affinities": affinities.ravel(), "edges": matrix, "nodes": matrix}
 
-        return self._map(row, scans, "Graphs")
+        return self._map(row, [(scan, (reusable or {}).get(index)) for index, scan in enumerate(scans)], "Graphs")
 
-    def _map(self, function: Callable, scans: list[Scan], description: str) -> Iterator:
+    def _map(self, function: Callable, scans: list, description: str) -> Iterator:
         """Yield ``function(scan, network)``. Building a network takes milliseconds, so the scans share one."""
         with_network = partial(function, network=self._network())
         return parallel_map(with_network, scans, n_jobs=self.n_jobs, verbose=self.verbose, description=description)
 
-    def _affinities(self, scan: Scan, network: AffinityNetwork) -> np.ndarray:
-        with one_torch_thread():
-            return network(self._regions(scan)).cpu().numpy()
+    def _affinities(self, frames: Frames, positions: Any, network: AffinityNetwork, edges: Layout) -> np.ndarray:
+        with one_torch_thread(), torch.inference_mode():
+            entries = torch.as_tensor(edges.entries, device=self.device)
+            return network.at(self._regions(frames, positions), entries).cpu().numpy()
 
     def _reconstruct(self, scans: list[Scan]) -> Bunch:
         results = list(self._map(self._rebuild, scans, "Reconstructions"))
@@ -308,11 +307,12 @@ class AffinityConnectivity(ConnectivityTransformer):
         return Bunch(measured=measured, reconstructed=reconstructed, correlation=np.array(correlation))
 
     def _rebuild(self, scan: Scan, network: AffinityNetwork) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        measured, usable = whiten(scan.signals, self.whitener_)
+        frames = Frames(scan.signals)
+        measured, usable = whiten(frames, self.whitener_), frames.usable
         with one_torch_thread():
-            rebuilt = network.reconstruct(self._regions(scan)).cpu().numpy()
+            rebuilt = network.reconstruct(self._regions(frames, scan.positions)).cpu().numpy()
         rebuilt = standardize(np.where(usable[:, np.newaxis], rebuilt, np.nan))[0]
-        mask = np.where(np.outer(usable, measured.any(axis=0)), 1, np.nan)
+        mask = np.where(np.outer(usable, frames.live), 1, np.nan)
         return measured * mask, rebuilt * mask, (measured * rebuilt * mask)[usable].mean(axis=0)
 
     def _build(self) -> AffinityNetwork:
@@ -321,17 +321,16 @@ class AffinityConnectivity(ConnectivityTransformer):
     def _network(self) -> AffinityNetwork:
         return restore(self._build, self.weights_, self.device)
 
-    def _regions(self, scan: Scan) -> Regions:
-        signals, usable = whiten(scan.signals, self.whitener_)
+    def _regions(self, frames: Frames, positions: np.ndarray | None) -> Regions:
         tensor = partial(to_tensor, device=self.device)
-        positions = None
-        if self.positions_ is not None:
-            positions = tensor((self.positions_ if scan.positions is None else scan.positions) / 100)
-        return Regions(tensor(signals), tensor(usable), tensor(live_regions(signals)), positions, self.bridges_gaps_)
+        place = None if self.positions_ is None else tensor((self.positions_ if positions is None else positions) / 100)
+        signals = whiten(frames, self.whitener_)
+        return Regions(tensor(signals), tensor(frames.usable), tensor(frames.live), place, self.bridges_gaps_)
 
-    def _edge_mask(self) -> np.ndarray:
-        off_diagonal = ~np.eye(self.n_features_in_, dtype=bool)
-        return np.triu(off_diagonal) if NETWORKS[self.architecture_].symmetric else off_diagonal
+    def _edges(self) -> Layout:
+        if NETWORKS[self.architecture_].symmetric:
+            return Layout.triangle(self.n_features_in_, diagonal=False)
+        return Layout.where(~np.eye(self.n_features_in_, dtype=bool))
 
 
 def _mean_positions(scans: list[Scan]) -> np.ndarray | None:
@@ -339,7 +338,7 @@ def _mean_positions(scans: list[Scan]) -> np.ndarray | None:
     return np.mean(positions, axis=0) if positions else None
 
 
-def _sample(scans: list[Scan]) -> list[Scan]:
+def _few(scans: list) -> list:
     return scans[:: -(-len(scans) // N_SAMPLED)]
 
 

@@ -75,6 +75,10 @@ class AffinityNetwork(nn.Module, ABC):
     def reconstruct(self, scan: Regions) -> Tensor:
         """Return every region's signal as decoded from other regions, of shape (n_frames, n_regions)."""
 
+    def at(self, scan: Regions, entries: Tensor) -> Tensor:
+        """Return the affinities at some flat entries, of shape (n_channels, n_entries)."""
+        return self(scan).flatten(1)[:, entries]
+
     def prior_loss(self, scan: Regions, trial: Trial, prior: Tensor) -> Tensor:
         """Eq. 4, over the pairs for which `prior` is not NaN."""
         targets = prior[trial.rows][:, trial.columns]

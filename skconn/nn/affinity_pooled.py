@@ -1,5 +1,8 @@
 """The default affinity network: products of two regions' embeddings, pooled over time."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,7 +24,7 @@ class PooledAffinityNetwork(AffinityNetwork):
     signal, and a large one rewards only what a reference adds to the rest.
     """
 
-    recipe = Recipe(max_epochs=10, batch_size=2, learning_rate=0.03, anneal=True)
+    recipe = Recipe(max_epochs=3, batch_size=2, learning_rate=0.05, anneal=True)
     symmetric = True
     whitened = True
     shares: Tensor
@@ -44,6 +47,14 @@ class PooledAffinityNetwork(AffinityNetwork):
         products = products * scan.pairs(scan.indices if rows is None else rows, scan.indices)
         return (self.affinity.weight @ products.flatten(1)).tanh_().unflatten(1, products.shape[1:])
 
+    def at(self, scan: Regions, entries: Tensor) -> Tensor:
+        embeddings = self.embed(scan) if scan.live.all() else self.embed(scan) * scan.live
+        # On the CPU, numpy's symmetric product and its tanh take a quarter of the time of torch's.
+        xp: Any = np if embeddings.is_cpu else torch
+        embeddings, mixing, entries = map(xp.asarray, (embeddings, self.affinity.weight, entries))
+        products = (embeddings.mT @ embeddings).reshape(N_FEATURES, -1)
+        return torch.as_tensor(xp.tanh(mixing @ (products.take(entries, 1) if xp is np else products[:, entries])))
+
     def embed(self, scan: Regions) -> Tensor:
         """Eq. 1, with time kept: (n_features, n_frames, n_regions), and one more frame for the positions."""
         streams = torch.stack([scan.signals, unexplained(scan.signals, self.log_context.exp() / scan.usable.sum())])
@@ -52,7 +63,7 @@ class PooledAffinityNetwork(AffinityNetwork):
         features = (self.features.weight @ filtered).unflatten(1, scan.signals.shape)
         usable = scan.usable[:, None]
         features = (features - (scan.usable / scan.usable.sum())[None] @ features) * usable
-        features = features * (features.square().sum(dim=1, keepdim=True) + 1e-6).rsqrt()
+        features = features * ((features * features).sum(dim=1, keepdim=True) + 1e-6).rsqrt()
         if scan.positions is None:
             return features
         # The features have zero mean, so one more frame gives the same products as adding positions to every frame.
@@ -85,7 +96,7 @@ def unexplained(signals: Tensor, strength: Tensor) -> Tensor:
     tall = signals.shape[0] > signals.shape[1]
     short = signals.T if tall else signals
     system = torch.eye(len(short), device=short.device) + strength * (short @ short.T)
-    residuals = torch.linalg.solve(system, short)
+    residuals = torch.cholesky_inverse(torch.linalg.cholesky(system)) @ short
     return residuals.T if tall else residuals
 
 

@@ -52,7 +52,9 @@ def sampling_variance(frames: np.ndarray) -> float:
     near = max(min(_NEAR, n_frames // 4), 1)
     unit = np.zeros((n_frames + 2 * near, n_regions), np.float32)
     # Among many regions, the global signal would make unrelated frames look alike.
-    np.subtract(frames, frames @ np.full((n_regions, 1), (n_regions > _NEAR) / n_regions, np.float32), out=unit[:n_frames])
+    np.subtract(
+        frames, frames @ np.full((n_regions, 1), (n_regions > _NEAR) / n_regions, np.float32), out=unit[:n_frames]
+    )
     unit /= np.sqrt(np.vecdot(unit, unit) + np.float32(1e-12))[:, np.newaxis]
     likeness, n_pairs = np.zeros(2 * near), n_frames - np.arange(1, 2 * near + 1)
     for start in range(0, n_frames, _FRAMES_A_PRODUCT):

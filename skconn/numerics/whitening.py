@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from skconn.numerics.covariance import correlation, student_weights
+from skconn.numerics.covariance import student_weights
+from skconn.numerics.frames import Frames, as_frames
 from skconn.numerics.matrices import inverse_root
-from skconn.numerics.signals import standardize
+from skconn.numerics.signals import z_scores
 
 # The rest of the whitened matrix is the identity, so that directions which hold little but noise are barely amplified.
 COHORT_SHARE = 0.125
@@ -14,7 +15,7 @@ COHORT_SHARE = 0.125
 DEGREES_OF_FREEDOM = 10
 
 
-def cohort_correlation(cohort: Iterable[np.ndarray]) -> np.ndarray:
+def cohort_correlation(cohort: Iterable[Frames | np.ndarray]) -> np.ndarray:
     """Return the scans' mean correlation, less the structure that they do not agree on.
 
     The mean is shrunk toward its average over all orders of the regions, by the ratio of its sampling variance to
@@ -23,9 +24,9 @@ def cohort_correlation(cohort: Iterable[np.ndarray]) -> np.ndarray:
     """
     total: np.ndarray = np.zeros(())
     squares, n_scans = 0.0, 0
-    for signals in cohort:
-        matrix = correlation(signals)
-        total, squares, n_scans = total + matrix, squares + np.sum(matrix**2), n_scans + 1
+    for frames in map(as_frames, cohort):
+        matrix = (frames.kept.T @ frames.kept).astype(float) / frames.n_usable
+        total, squares, n_scans = total + matrix, squares + np.vdot(matrix, matrix), n_scans + 1
     mean = total / n_scans
     diagonal = np.eye(len(mean), dtype=bool)
     unordered = np.where(diagonal, mean[diagonal].mean(), mean[~diagonal].mean())
@@ -34,18 +35,17 @@ def cohort_correlation(cohort: Iterable[np.ndarray]) -> np.ndarray:
     return unordered if distance <= max(variance, 0) else mean + variance / distance * (unordered - mean)
 
 
-def fit_whitener(cohort: Iterable[np.ndarray]) -> np.ndarray:
+def fit_whitener(cohort: Iterable[Frames | np.ndarray]) -> np.ndarray:
     """Return the symmetric matrix that partly whitens the cohort's frames. Each region stays close to itself."""
     mean = cohort_correlation(cohort)
     return inverse_root(COHORT_SHARE * mean + (1 - COHORT_SHARE) * np.eye(len(mean)))
 
 
-def whiten(signals: np.ndarray, whitener: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Like `standardize`, but with a `whitener`, whiten the frames and weight them so that no spike dominates."""
-    scores, usable = standardize(signals)
+def whiten(frames: Frames, whitener: np.ndarray | None) -> np.ndarray:
+    """Return a scan's z-scores; with a `whitener`, those of whitened frames, weighted so that no spike dominates."""
     if whitener is None:
-        return scores, usable
-    frames = scores @ whitener * scores.any(axis=0)
-    frames *= student_weights(frames, frames.shape[1], DEGREES_OF_FREEDOM)
-    frames[~usable] = np.nan
-    return standardize(frames)
+        return frames.scores
+    whitened = frames.scores @ whitener.astype(np.float32)
+    whitened *= frames.live
+    whitened *= student_weights(whitened, len(whitener), DEGREES_OF_FREEDOM)
+    return z_scores(whitened, frames.live, frames.usable, np.float32)[0]

@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
+from skconn.numerics.frames import Frames
 from skconn.numerics.whitening import COHORT_SHARE, cohort_correlation, fit_whitener, whiten
 
 TRUTH = np.kron(np.eye(2), np.full((5, 5), 0.6)) + 0.2 + 0.2 * np.eye(10)
@@ -24,7 +25,7 @@ def test_only_the_global_signal_remains_where_columns_do_not_correspond():
     plain = np.mean([np.corrcoef(scan.T) for scan in shuffled], axis=0)[pairs]
     shrunk = cohort_correlation(shuffled)[pairs]
     assert shrunk.std() < 0.3 * plain.std()
-    assert_allclose(shrunk.mean(), plain.mean())
+    assert_allclose(shrunk.mean(), plain.mean(), rtol=1e-5)
 
 
 def test_one_scan_leaves_no_trace_of_its_graph():
@@ -35,10 +36,10 @@ def test_whitened_signals_are_z_scores_with_dead_regions_and_censored_frames_at_
     scans = cohort(5)
     whitener, scan = fit_whitener(scans), scans[0]
     scan[:, 2], scan[7] = 3, np.nan
-    scores, usable = whiten(scan, whitener)
+    scores, usable = whiten(Frames(scan), whitener), np.arange(200) != 7
     assert not scores[7].any()
-    assert_allclose(scores[usable].mean(axis=0), 0, atol=1e-12)
-    assert_allclose(scores[usable].std(axis=0), np.arange(10) != 2)
+    assert_allclose(scores[usable].mean(axis=0), 0, atol=1e-6)
+    assert_allclose(scores[usable].std(axis=0), np.arange(10) != 2, atol=1e-6)
 
 
 def test_a_spike_shared_by_independent_regions_does_not_correlate_them():
@@ -46,4 +47,4 @@ def test_a_spike_shared_by_independent_regions_does_not_correlate_them():
     scan[50] = 30
     pairs = np.triu_indices(10, 1)
     assert np.corrcoef(scan.T)[pairs].mean() > 0.7
-    assert abs(np.corrcoef(whiten(scan, np.eye(10))[0].T)[pairs].mean()) < 0.05
+    assert abs(np.corrcoef(whiten(Frames(scan), np.eye(10)).T)[pairs].mean()) < 0.05
