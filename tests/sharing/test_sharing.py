@@ -10,11 +10,22 @@ import skops.io
 from hypothesis import given
 from hypothesis import strategies as st
 from joblib import Memory
+from scipy import stats
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.metrics import get_scorer, make_scorer, matthews_corrcoef
+from sklearn.model_selection import (
+    GridSearchCV,
+    LeaveOneOut,
+    PredefinedSplit,
+    RandomizedSearchCV,
+    ShuffleSplit,
+    StratifiedKFold,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
@@ -96,6 +107,53 @@ def test_pipelines_and_searches(model, reload):
     loaded = reload(model)
     np.testing.assert_array_equal(loaded.decision_function(SCANS), model.decision_function(SCANS))
     assert clone(loaded).fit(SCANS, LABELS).score(SCANS, LABELS) == model.score(SCANS, LABELS)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "model",
+    [
+        StackingClassifier([("a", quick_model("svar")), ("b", quick_model("tangent"))], cv=2),
+        VotingClassifier([("a", quick_model("tbds")), ("b", quick_model("tangent"))], voting="soft"),
+        RandomizedSearchCV(
+            quick_model("tangent"),
+            {"logisticregression__C": stats.loguniform(1, b=9), "logisticregression__max_iter": stats.randint(9, 30)},
+            n_iter=2,
+            cv=ShuffleSplit(2, test_size=4, random_state=0),
+            scoring={"mcc": make_scorer(matthews_corrcoef), "f1": "f1_macro", "brier": "neg_brier_score"},
+            refit="f1",
+            random_state=0,
+        ),
+        GridSearchCV(quick_model("tangent"), {}, cv=PredefinedSplit(np.arange(13) // 7), scoring="precision_macro"),
+        GridSearchCV(quick_model("tangent"), {}, cv=LeaveOneOut()),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_ensembles_splitters_scorers_and_distributions(model, reload):
+    model = clone(model).fit(SCANS, LABELS)
+    loaded = reload(model)
+    np.testing.assert_array_equal(loaded.predict_proba(SCANS), model.predict_proba(SCANS))
+    np.testing.assert_array_equal(clone(loaded).fit(SCANS, LABELS).predict_proba(SCANS), model.predict_proba(SCANS))
+
+
+def test_requests_for_metadata_survive(reload):
+    with config_context(enable_metadata_routing=True):
+        model = quick_model("tbds").set_fit_request(groups="family", sample_weight=True)
+        search = GridSearchCV(model, {}, cv=2, scoring=get_scorer("roc_auc").set_score_request(sample_weight=False))
+        loaded = reload(search.fit(SCANS, LABELS, family=np.arange(13), sample_weight=np.ones(13)))
+        assert loaded.estimator.get_metadata_routing().fit.requests == model.get_metadata_routing().fit.requests
+        assert clone(loaded).fit(SCANS, LABELS, family=np.arange(13), sample_weight=np.ones(13)).best_score_ > 0.5
+
+
+def test_a_file_names_no_module_of_ours_and_a_regressor_keeps_all_that_it_learned(reload, tmp_path):
+    X = [{"fine": scan, "coarse": scan.signals[:, :3]} for scan in SCANS]
+    y = pd.DataFrame({"age": np.arange(13.0), "iq": [np.nan, *range(12)]})
+    model = skconn.TaskAwareDagRegressor(skconn.AtlasUnion(skconn.SVARDagConnectivity()), confounds="site").fit(X, y)
+    loaded = reload(model.adapt(X))
+    np.testing.assert_array_equal(loaded.predict_interval(X, 0.5), model.predict_interval(X, 0.5))
+    assert loaded.target_names_ == ["age", "iq"]
+    assert b'"skconn.' not in members(tmp_path / "model.skops")["schema.json"]
+    assert b"_seen_subjects" not in members(tmp_path / "model.skops")["schema.json"]
 
 
 def test_a_pretrained_affinity_model_serves_a_new_cohort(reload):

@@ -7,7 +7,17 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
-from sklearn import decomposition, feature_selection, frozen, linear_model, metrics, model_selection, preprocessing, svm
+from sklearn import (
+    decomposition,
+    ensemble,
+    feature_selection,
+    frozen,
+    linear_model,
+    metrics,
+    model_selection,
+    preprocessing,
+    svm,
+)
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import Bunch
@@ -21,11 +31,17 @@ _ARRAYS = [np.dtype, np.ma.MaskedArray, np.ndarray, np.random.RandomState, *np.s
 _ESTIMATORS = [
     FeatureUnion,
     Pipeline,
+    ensemble.StackingClassifier,
+    ensemble.StackingRegressor,
+    ensemble.VotingClassifier,
+    ensemble.VotingRegressor,
     decomposition.PCA,
     feature_selection.SelectKBest,
     feature_selection.VarianceThreshold,
     feature_selection.f_classif,
+    feature_selection.f_regression,
     frozen.FrozenEstimator,
+    linear_model.LinearRegression,
     linear_model.LogisticRegression,
     linear_model.LogisticRegressionCV,
     linear_model.Ridge,
@@ -33,28 +49,22 @@ _ESTIMATORS = [
     linear_model.RidgeClassifierCV,
     linear_model.RidgeCV,
     preprocessing.LabelBinarizer,
+    preprocessing.LabelEncoder,
     preprocessing.StandardScaler,
     svm.LinearSVC,
+    svm.LinearSVR,
 ]
+_SPLITTERS = [part for part in vars(model_selection).values() if hasattr(part, "get_n_splits")]
+_METRICS = [part for name, part in vars(metrics).items() if name.endswith(("_score", "_error", "_loss", "_deviance"))]
 _SEARCHES = [
     model_selection.GridSearchCV,
     model_selection.RandomizedSearchCV,
-    model_selection.GroupKFold,
-    model_selection.KFold,
-    model_selection.LeaveOneGroupOut,
-    model_selection.RepeatedStratifiedKFold,
-    model_selection.StratifiedGroupKFold,
-    model_selection.StratifiedKFold,
-    model_selection.StratifiedShuffleSplit,
     type(metrics.get_scorer("accuracy")),
     type(metrics.check_scoring(linear_model.Ridge())),
-    metrics.accuracy_score,
-    metrics.average_precision_score,
-    metrics.balanced_accuracy_score,
-    metrics.f1_score,
-    metrics.log_loss,
-    metrics.recall_score,
-    metrics.roc_auc_score,
+    type(metrics.check_scoring(scoring=["accuracy"])),
+    metrics.matthews_corrcoef,
+    *_SPLITTERS,
+    *_METRICS,
 ]
 # skops's other ways to build a value call a constructor or bind a method with arguments from the file.
 _LOADERS = {

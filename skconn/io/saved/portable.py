@@ -7,17 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+from scipy.stats.distributions import rv_frozen
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from skconn._utils.extras import needs_extra
 
+_SCORERS = "sklearn.metrics._scorer"
 _KIND = "skconn_kind"
 _IMAGE_PARAMETERS = ("mask", "atlas")
 
 
 def to_portable(model: BaseEstimator) -> BaseEstimator:
-    """Return a copy for the CPU, without caches, with images and tables as dicts of arrays."""
+    """Return a copy for the CPU, without caches, with images, tables and the like as dicts."""
 
     def convert(key: Any, value: Any) -> Any:
         if key in _IMAGE_PARAMETERS and (isinstance(value, str | PathLike) or hasattr(value, "get_fdata")):
@@ -26,6 +30,11 @@ def to_portable(model: BaseEstimator) -> BaseEstimator:
             return {_KIND: "table", "data": value.to_numpy(), "index": list(value.index), "columns": list(value)}
         if isinstance(value, pd.Series):
             return {_KIND: "column", "data": value.to_numpy(), "index": list(value.index), "name": value.name}
+        if isinstance(value, rv_frozen):
+            return {_KIND: "distribution", "name": value.dist.name, "args": value.args, "options": value.kwds}
+        if isinstance(value, MetadataRequest):
+            methods = {name: part.requests for name, part in vars(value).items() if hasattr(part, "requests")}
+            return {_KIND: "requests", "methods": methods}
         if isinstance(value, pd.Index):
             return value.to_numpy()
         if isinstance(value, range):
@@ -42,8 +51,7 @@ def from_portable(model: BaseEstimator, device: str, upgrade: Callable[[Any], No
 
     def convert(key: Any, value: Any) -> Any:
         if isinstance(value, dict) and _KIND in value:
-            unpack = {"image": _unpack_image, "table": pd.DataFrame, "column": pd.Series}[value.pop(_KIND)]
-            return unpack(**value)
+            return _UNPACKERS[value.pop(_KIND)](**value)
         return _on_this_machine(key, value, device)
 
     return _rebuild(None, model, convert, upgrade)
@@ -57,7 +65,7 @@ def _on_this_machine(key: Any, value: Any, device: str) -> Any:
 def _rebuild(key: Any, value: Any, convert: Callable[[Any, Any], Any], finish: Callable | None = None) -> Any:
     """Copy nested estimators and containers, passing each value through `convert` with its attribute's name."""
     value = convert(key, value)
-    if isinstance(value, BaseEstimator):
+    if isinstance(value, BaseEstimator) or type(value).__module__ == _SCORERS:
         value = copy(value)
         vars(value).pop("_seen_subjects", None)
         vars(value).update({name: _rebuild(name, part, convert, finish) for name, part in vars(value).items()})
@@ -83,3 +91,26 @@ def _unpack_image(voxels: np.ndarray, affine: np.ndarray) -> Any:
         from nibabel import Nifti1Image
 
     return Nifti1Image(voxels, affine, dtype=voxels.dtype)
+
+
+def _unpack_distribution(name: str, args: tuple, options: dict) -> Any:
+    if not isinstance(family := getattr(stats, name, None), stats.rv_continuous | stats.rv_discrete):
+        raise ValueError(f"{name!r} is not one of scipy's distributions")
+    return family(*args, **options)
+
+
+def _unpack_requests(methods: dict[str, dict]) -> MetadataRequest:
+    request = MetadataRequest(owner="a loaded model")
+    for method, requests in methods.items():
+        if hasattr(part := vars(request).get(method), "requests"):
+            part.requests.update(requests)  # type: ignore[union-attr]
+    return request
+
+
+_UNPACKERS: dict[str, Callable] = {
+    "image": _unpack_image,
+    "table": pd.DataFrame,
+    "column": pd.Series,
+    "distribution": _unpack_distribution,
+    "requests": _unpack_requests,
+}
