@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import fields, replace
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,14 +18,23 @@ from skconn.data.subjects import subjects_of
 
 # What all edge channels together are expected to explain, beside the node features.
 EDGE_SHARE = 0.35
+# numpy's functions and methods that can leave a graph for each scan, by what they change.
+_KEEPS_SCANS = {
+    **dict.fromkeys(["copy", "clip", "round", "nan_to_num", "triu", "tril"], "values"),
+    **dict.fromkeys(
+        ["take", "delete", "compress", "repeat", "roll", "flip", "squeeze", "swapaxes", "transpose"], "places"
+    ),
+    **dict.fromkeys(["sum", "mean", "median", "max", "min"], "channels"),
+}
 
 
 class Graphs(NDArrayOperatorsMixin):
     """A cohort's graphs, which remember the scans that they came from.
 
     They behave as an array of shape (n_scans, n_channels, n_regions, n_regions), or without the channels for
-    ``output="matrix"``. Subjects, covariates and dead regions survive arithmetic, copying, pickling, concatenation, and
-    any index that leaves a stack of square matrices. Other results, and ``np.asarray(graphs)``, are plain arrays.
+    ``output="matrix"``. Subjects, covariates and dead regions survive arithmetic, copying, pickling, concatenation, a
+    mean over channels, and any index that leaves a square matrix a scan. Other results, and ``np.asarray(graphs)``,
+    are plain arrays.
 
     Attributes
     ----------
@@ -186,8 +197,8 @@ class Graphs(NDArrayOperatorsMixin):
         """Lend the array's methods, and keep the scans wherever each graph stays in its place."""
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"'Graphs' object has no attribute {name!r}")
-        if name in ("clip", "round"):
-            return lambda *args, **options: self._alike(getattr(np.asarray(self), name)(*args, **options))
+        if name in _KEEPS_SCANS:
+            return partial(self._apply, name, lambda array, *args, **options: getattr(array, name)(*args, **options))
         return getattr(np.asarray(self), name)
 
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
@@ -198,24 +209,33 @@ class Graphs(NDArrayOperatorsMixin):
         if key and isinstance(key[0], list | np.ndarray) and np.ndim(key[0]) == 1 and all(k is ... for k in key[1:]):
             return self.select(np.arange(len(self))[key[0]])
         result = np.asarray(self)[key]
+        return result if key and isinstance(key[0], Integral) else self._moved(result, lambda numbers: numbers[key])
+
+    def _moved(self, result: Any, move: Callable[[np.ndarray], np.ndarray]) -> Any:
+        """Return entries that `move` has picked or rearranged as graphs, if they are still a graph for each scan."""
         if result.ndim not in (3, 4) or result.shape[-1] != result.shape[-2] or not result.size:
             return result
-        # Index each axis's own numbers in the same way, to see where that axis went.
+        # Move each axis's own numbers in the same way, to see where that axis went.
         grids = np.indices(self.shape, np.int32, sparse=True)
-        scans, *channels, rows, columns = (np.broadcast_to(grid, self.shape)[key] for grid in grids)
+        scans, *channels, rows, columns = (move(np.broadcast_to(grid, self.shape)) for grid in grids)
         first = (0,) * (result.ndim - 2)
+        if is_transposed := (rows[first][0] != rows[first][0, 0]).any():
+            rows, columns = columns, rows
         by_scan, regions = scans.reshape(len(result), -1, *result.shape[-2:]), rows[first][:, 0]
         kept = by_scan[:, 0, 0, 0]
         if (kept != by_scan[..., 0].T).any() or (kept != by_scan[..., 0, :].T).any():
             return result
-        if not np.array_equal(regions, columns[first][0]):
+        if not np.array_equal(regions, columns[first][0]) or (
+            channels and np.ptp(channels[0][..., 0, 0], axis=0).any()
+        ):
             return result
         names = [self.channels[k] for k in channels[0][0, ..., 0, 0].ravel()] if channels else self.channels
-        if tuple(names) == self.channels and np.array_equal(regions, np.arange(self.shape[-1])):
+        if not is_transposed and tuple(names) == self.channels and np.array_equal(regions, np.arange(self.shape[-1])):
             return self._holding(result, kept)
         records = [self.scans[scan].of_regions(regions) for scan in kept]
         is_named = len(set(names)) == len(names) == (result.shape[1] if result.ndim == 4 else 1)
-        traits = self.traits | {"decided": None if self.decided is None else self.decided[np.ix_(regions, regions)]}
+        decided = None if self.decided is None or is_transposed else self.decided[np.ix_(regions, regions)]
+        traits = self.traits | {"decided": decided}
         return Graphs.from_array(result, records, self.live[kept][:, regions], names if is_named else None, **traits)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -230,15 +250,27 @@ class Graphs(NDArrayOperatorsMixin):
         if function in (np.concatenate, np.vstack) and all(isinstance(part, Graphs) for part in parts or ()):
             if axis == 0 and len({(part.shape[1:], *part.blocks) for part in parts or ()}) == 1:
                 return _concatenate(list(parts or ()))
-        elif function is np.copy and parts is self:
-            return self.copy()
+        elif parts is self and function.__name__ in _KEEPS_SCANS:
+            return self._apply(function.__name__, function, *args[1:], **options)
         result = function(*_plain(args), **{name: _plain(value) for name, value in options.items()})
-        return self._alike(result) if function in (np.clip, np.round, np.nan_to_num, np.where, np.triu) else result
+        return self._alike(result) if function is np.where else result
 
     def __deepcopy__(self, memo: dict) -> "Graphs":
         twin = self.copy()
         twin.scans = deepcopy(self.scans, memo)
         return twin
+
+    def _apply(self, name: str, function: Callable, *args: Any, **options: Any) -> Any:
+        """Apply one of numpy's functions, and keep the scans if it leaves a graph for each."""
+        args, options = _plain(args), {key: _plain(value) for key, value in options.items()}
+        result = function(np.asarray(self), *args, **options)
+        if _KEEPS_SCANS[name] == "values":
+            return self._alike(result)
+        if _KEEPS_SCANS[name] == "places":
+            return self._moved(result, lambda numbers: function(numbers, *args, **options))
+        if self.ndim == 4 and (args[0] if args else options.get("axis")) in (1, -3):
+            return Graphs.from_array(result, self.scans, self.live, **self.traits)
+        return result
 
     def _alike(self, array: Any) -> Any:
         """Return new values of the same entries as graphs."""
