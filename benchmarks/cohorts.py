@@ -17,11 +17,12 @@ DIAGNOSIS_TASKS = [task for task in TASKS if task[1] == "diagnosis"]
 
 
 def load_cohort(folder: Path, name: str) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
-    """Return a cohort's scans and its other arrays."""
+    """Return a cohort's scans, in their own units, and its other arrays."""
     with np.load(Path(folder) / f"{name}.npz") as file:
         columns = dict(file)
     starts = np.cumsum(columns.pop("lengths"))[:-1]
-    return np.vsplit(columns.pop("frames").astype(np.float64), starts), columns
+    scans = np.vsplit(columns.pop("frames").astype(np.float64), starts)
+    return [scan * deviations for scan, deviations in zip(scans, columns.pop("scale"), strict=True)], columns
 
 
 def load_task(folder: Path, name: str, target: str) -> tuple[list[np.ndarray], np.ndarray]:

@@ -282,7 +282,7 @@ class AffinityConnectivity(ConnectivityTransformer):
         def row(item: tuple[Scan, Frames | None], network: AffinityNetwork) -> Row:
             frames = item[1] or Frames(item[0].signals)
             affinities = self._affinities(frames, item[0].positions, network, edges)
-            affinities = remove_length_bias(affinities, frames.variance, self.length_bias_)
+            affinities = remove_length_bias(affinities, frames.variance, self.length_bias_, frames.gaps)
             if not frames.live.all():
                 affinities *= edges.pack(np.outer(frames.live, frames.live))
             matrix = self.component_ @ affinities

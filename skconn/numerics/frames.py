@@ -27,6 +27,16 @@ class Frames:
         self.variance = sampling_variance(self.kept)
         self.moments: Any = None  # the lagged moments, where fit keeps them for transform
 
+    @property
+    def gaps(self) -> float:
+        """The share of usable frames that follow a censored one."""
+        return np.count_nonzero(self.usable[1:] > self.usable[:-1]) / self.n_usable
+
+    def thinned(self, seed: int) -> "Frames":
+        """Return the scan with a quarter of its frames censored, here and there."""
+        kept = np.random.default_rng(seed).permutation(len(self.usable)) % 4 > 0
+        return Frames(np.where((self.usable & kept)[:, np.newaxis], self.scores, np.nan))
+
     def halves(self) -> list["Frames"]:
         """Return the two stretches that hold half the usable frames each."""
         signals = np.where(self.usable[:, np.newaxis], self.scores, np.nan)

@@ -117,7 +117,7 @@ class TangentSpace:
         if not whole:
             among_live, logarithm = logarithm, np.zeros((len(live), len(live)), np.float32)
             logarithm[np.ix_(live, live)] = among_live
-        features = remove_length_bias(logarithm, frames.variance, self._reference.get("length_bias"))
+        features = remove_length_bias(logarithm, frames.variance, self._reference.get("length_bias"), frames.gaps)
         return features if whole else features * np.outer(live, live)
 
     def _map(self, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,7 @@ from skconn.numerics.linear.calibration import cross_entropy, fit_blend, squared
 from skconn.numerics.linear.interactions import interaction_log_odds
 from skconn.numerics.linear.paths import LinearPath, Problem, fit_focused, fit_ridge
 from skconn.numerics.linear.solvers import Features
-from skconn.prediction.predictor import Predictor, covariate_block
+from skconn.prediction.predictor import FRAME_COUNTS, Predictor, covariate_block, with_frame_counts
 from skconn.prediction.settings import Settings
 
 if TYPE_CHECKING:
@@ -67,6 +67,8 @@ def fit_predictor(
     paths: list[LinearPath] = []
     if settings.linear_path:
         problem, tests = scores.problem(list(features.values())), [fold.test for fold in folds]
+        if confounds is not None:
+            problem = scores.with_true_differences(problem, fit_ridge(problem).held_out)
         paths = [fit_ridge(problem, () if reweight is None else tests)]
         scores.add(paths[0].held_out)
         if reweight:
@@ -115,13 +117,20 @@ def fit_predictor(
 
 
 def with_covariates(graphs: Graphs, settings: Settings) -> tuple[Graphs, dict[str, dict[str, Any]]]:
-    """Return the graphs with a block each for confounds and covariates, and the fields of those blocks' encodings."""
+    """Return the graphs with a block each for confounds and covariates, and the fields of those blocks' encodings.
+
+    Where graphs follow the scans' frames, those are confounds too.
+    """
     names = {"confounds": as_names(settings.confounds), "covariates": as_names(settings.covariates)}
     if both := set(names["confounds"]) & set(names["covariates"]):
         raise ValueError(f"{both.pop()!r} is among both confounds and covariates. Either remove it or predict from it.")
     if names["covariates"] and not settings.linear_path:
         raise ValueError("Only the linear path reads covariates. Set linear_path=True, or leave them out.")
-    encodings = {role: Encoding.fit(graphs.scans, chosen) for role, chosen in names.items() if chosen}
+    if graphs.follows_frames and len({(scan.n_frames, scan.n_usable) for scan in graphs.scans}) > 1:
+        names["confounds"] += FRAME_COUNTS
+    encodings = {
+        role: Encoding.fit(with_frame_counts(graphs.scans, chosen), chosen) for role, chosen in names.items() if chosen
+    }
     blocks = {role: replace(covariate_block(graphs, one), share=_COVARIATE_SHARE) for role, one in encodings.items()}
     return graphs.with_blocks(blocks), {role: encoding._asdict() for role, encoding in encodings.items()}
 
@@ -155,6 +164,16 @@ class _Scores:
         values = self._unexplained(self._values) * (1 if targets.are_numbers else _LOGIT_SCALE)
         firsts, repeated = first_scans(subjects), repeated_scans(subjects)
         return Problem(blocks, values, self.known, targets.tasks, targets.weights, firsts, repeated)
+
+    def with_true_differences(self, problem: Problem, held_out: np.ndarray) -> Problem:
+        """Give the targets back as much of the confounds' part as held-out scores follow the rest.
+
+        A site with more patients should score higher by that much. Held to less, the path would lean on its offset.
+        """
+        within, whole = problem.targets, self._values * (1 if self.targets.are_numbers else _LOGIT_SCALE)
+        slopes = np.vecdot(self._unexplained(held_out).T, within.T) / (np.vecdot(within.T, within.T) + 1)
+        between = (whole - whole.sum(axis=0) / self.known.sum(axis=0) - within) * self.known
+        return problem._replace(targets=within + slopes.clip(0, 1) * between)
 
     def add(self, held_out: np.ndarray, min_gain: float = 0.0) -> None:
         """Offer a part's scores. After the first, it must add `min_gain` nats to count."""

@@ -1,6 +1,6 @@
 """A fitted map from graphs to scores: logits of classes, or numbers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,9 @@ import numpy as np
 from skconn.data.blocks import Block, Layout
 from skconn.data.covariates import Encoding, covariate_table, name_sites
 from skconn.data.graphs import Graphs
+from skconn.data.scans import Record
+
+FRAME_COUNTS = ["1 / usable frames", "share of censored frames"]
 
 
 @dataclass(eq=False)
@@ -71,8 +74,21 @@ class Predictor:
         return Ensemble.restore(self.networks, self.architecture, [self.means[name] for name in self.channels], device)
 
 
+def with_frame_counts(scans: list[Record], names: list[str]) -> list[Record]:
+    """Return records that carry the `FRAME_COUNTS` as covariates, if those are among the names."""
+
+    def counts(scan: Record) -> tuple:
+        return (
+            (1 / scan.n_usable, 1 - scan.n_usable / scan.n_frames) if scan.n_usable and scan.n_frames else (None, None)
+        )
+
+    if FRAME_COUNTS[0] not in names:
+        return scans
+    return [replace(s, covariates={**s.covariates, **dict(zip(FRAME_COUNTS, counts(s), strict=True))}) for s in scans]
+
+
 def covariate_block(graphs: Graphs, encoding: Encoding) -> Block:
-    table = encoding.encode(graphs.scans).astype(np.float32)
+    table = encoding.encode(with_frame_counts(graphs.scans, encoding.names)).astype(np.float32)
     return Block(table, Layout.dense(table.shape[1]))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from skconn.data.covariates import Encoding
 from skconn.data.graphs import Graphs
 from skconn.data.subjects import repeated_scans
-from skconn.numerics.linear.penalties import NOISE_SHARE
+from skconn.numerics.linear.paths import NOISE_OF_CLASSES
 from skconn.numerics.linear.solvers import DualRidge, Features
 from skconn.prediction.fitting import with_covariates
 from skconn.prediction.predictor import covariate_block
@@ -28,7 +28,7 @@ def linear_map(train: Graphs, test: Graphs, subjects: np.ndarray, settings: Sett
         mean = block.take(own).filled().values.mean(axis=0, dtype=float).astype(np.float32)
         values = block.filled(block.layout.unpack(mean)).values
         gram = Features(values, block.layout.counts, mean, block.share).gram()
-        kernel += block.share / NOISE_SHARE / (gram.diagonal()[own].mean() or 1.0) * gram
+        kernel += block.share / NOISE_OF_CLASSES / (gram.diagonal()[own].mean() or 1.0) * gram
 
     # As in training, the targets lose what the confounds explain, and so do the scores, by their held-out slopes.
     design, roots = np.c_[confounds, np.ones(len(whole))], np.bincount(subjects)[subjects] ** -0.5

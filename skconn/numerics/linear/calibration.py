@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from skconn.numerics.linear.penalties import student_prior
 
 _INTERCEPT_PENALTY = 1e-3
-_WEIGHT_WIDTH = 0.5
+_WEIGHT_WIDTH = 0.8
 
 #: From scores, targets and weights to a negative log-likelihood and its gradient in the scores.
 Loss = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray]]

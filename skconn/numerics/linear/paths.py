@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skconn.numerics.linear.penalties import NOISE_SHARE, fit_gains, fit_noise_factors
+from skconn.numerics.linear.penalties import fit_gains, fit_noise_factors
 from skconn.numerics.linear.solvers import DualRidge, Features, PrimalRidge
 
+# The noise's prior share of the targets' variance, beside the node features'. A class says less than a number does.
+NOISE_OF_CLASSES, NOISE_OF_NUMBERS = 1.2, 0.6
 # The best penalties do not depend on the number of scans, so a sample finds them.
 _MAX_TUNING_SCANS = 1000
 # More tasks than this share their blocks' proportions, and differ only in their noise.
@@ -69,7 +71,9 @@ def _solvers(problem: Problem) -> Iterator[tuple[DualRidge | PrimalRidge, list[s
     kernels = np.array([g[np.ix_(sample, sample)] for g in grams] if grams else [b.gram(sample) for b in blocks], float)
     variances = np.array([kernel.diagonal().mean() or 1.0 for kernel in kernels])
     kernels /= variances[:, np.newaxis, np.newaxis]
-    noise, shares, targets = 1 / weights[sample], [block.share for block in blocks], problem.targets[sample]
+    noise_share = NOISE_OF_NUMBERS if tasks[0].stop == 1 else NOISE_OF_CLASSES
+    noise, targets = 1 / weights[sample], problem.targets[sample]
+    shares = [block.share / noise_share for block in blocks]
 
     choices = []
     if len(tasks) <= _MAX_SEPARATE_TASKS:
@@ -79,7 +83,7 @@ def _solvers(problem: Problem) -> Iterator[tuple[DualRidge | PrimalRidge, list[s
             choices.append((fit_gains(among, noise[rows], _independent(targets[rows, task]), shares), [task]))
     else:
         gains = fit_gains(kernels, noise, targets[..., np.newaxis], shares)
-        gains *= sum(shares) / NOISE_SHARE / gains.sum()
+        gains *= sum(shares) / gains.sum()
         factors = fit_noise_factors(np.tensordot(gains, kernels, 1), noise, targets)
         choices = [
             (gains / one, [tasks[k] for k in np.flatnonzero(factors == one).tolist()]) for one in np.unique(factors)

@@ -6,8 +6,6 @@ import numpy as np
 from scipy.linalg import cholesky, lapack
 from scipy.optimize import minimize
 
-# The noise's prior share of the targets' variance, beside the node features'.
-NOISE_SHARE = 0.75
 # A few hundred targets say little about the shares, so their logarithms have a narrow prior. It is Student's t, whose
 # tails let a block that clearly matters take over.
 PRIOR_WIDTH, PRIOR_FREEDOM = 0.35, 4
@@ -43,7 +41,7 @@ def negative_log_posterior(
 
 def fit_gains(kernels: np.ndarray, noise: np.ndarray, tasks: np.ndarray, shares: Sequence[float]) -> np.ndarray:
     """Return each kernel's most probable weight beside the noise, starting from their prior `shares`."""
-    log_prior = log_shares = np.log([*shares, NOISE_SHARE])
+    log_prior = log_shares = np.log([*shares, 1])
     if (varies := tasks.any(axis=(0, 2))).any():
         bounds = [(centre - _REACH, centre + _REACH) for centre in log_prior]
         arguments = (kernels, noise, tasks[:, varies], log_prior)
