@@ -21,8 +21,6 @@ from skconn.prediction.predictor import Predictor
 from skconn.prediction.settings import Settings
 
 _BATCH_SIZE = 8
-# Refinement that moves no logit by this much, in a batch of scans, changes no prediction and is left out of it.
-_NEGLIGIBLE_CHANGE = 0.1
 # Pretraining only gives the networks a start, and Pearson graphs are dense.
 _MAX_PRETRAINING_SCANS, _MAX_PRETRAINING_EPOCHS = 600, 5
 
@@ -114,22 +112,15 @@ def run_loop(
 
     fit = fit_round(graphs, reweight=reweight, start=partial(_pretrain, scans, graphs, folds, settings, rng))
     history, shaped = _history(fit, 0), graphs
-    if not n_rounds or not (loop.with_labels or _refinement_matters(scans, graphs, shaper, fit.predictor)):
+    # Through a linear model, refinement toward its own prediction only sharpens that, and at the default mu barely.
+    changes_predictions = not shaper.are_numbers and (fit.predictor.networks or shaper.mu > 1)
+    if not n_rounds or not (loop.with_labels or changes_predictions):
         return Outcome(fit, history, False, partial(shape, fit) if n_rounds else lambda: graphs)
     for number in progress(range(1, n_rounds + 1), "Rounds", settings.verbose):
         shaped = shape(fit)
         fit = fit_round(shaped, reweight=reweight, start=partial(_continue, fit))
         history += _history(fit, number)
     return Outcome(fit, history, True, lambda: shaped)
-
-
-def _refinement_matters(scans: Sequence[Scan], graphs: Graphs, shaper: Shaper, predictor: Predictor) -> bool:
-    if shaper.are_numbers or predictor.networks:
-        return not shaper.are_numbers
-    sample = np.arange(len(graphs))[:: -(-len(graphs) // (_BATCH_SIZE // 2))]
-    before = graphs.select(sample)
-    after = shaper.shape([scans[scan] for scan in sample], before, predictor)
-    return bool(np.abs(shaper.scores(predictor, after) - shaper.scores(predictor, before)).max() > _NEGLIGIBLE_CHANGE)
 
 
 def _history(fit: Fit, number: int) -> list[dict[str, float]]:

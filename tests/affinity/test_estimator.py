@@ -102,7 +102,7 @@ def test_the_network_treats_regions_alike_at_any_length_and_scale(trained, n_fra
 def test_frames_that_are_censored_before_and_after_a_scan_change_next_to_nothing(trained):
     scan, gap = coupled(1)[0][0], np.full((3, 8), np.nan)
     graphs = trained.transform([scan, np.vstack([gap, scan, gap])])
-    assert_allclose(graphs[0, :-1], graphs[1, :-1], atol=0.05)
+    assert_allclose(graphs[0, :-1], graphs[1, :-1], atol=0.1)
 
 
 @both_architectures

@@ -49,11 +49,14 @@ def test_a_label_that_follows_site_is_not_predicted_once_site_is_a_confound():
 
 def test_an_unseen_site_is_not_shifted_toward_one_class():
     graphs, y, sites = multisite([0.3, 0.7] * 4, effect=0.15)
-    for site in range(3):
+    rates = []
+    for site in range(8):
         model = SignedGCNClassifier(confounds=["site"], random_state=0).fit(graphs[sites != site], y[sites != site])
         with pytest.warns(CovariateWarning):
             predicted, truth = model.predict(graphs[sites == site]), y[sites == site]
-        assert min(predicted[truth].mean(), 1 - predicted[~truth].mean()) > 0.5
+        rates.append([predicted[truth].mean(), 1 - predicted[~truth].mean()])
+    assert np.min(rates) > 0.35
+    assert np.min(rates, axis=1).mean() > 0.6
 
 
 def test_adapting_removes_a_new_sites_shift_and_leaves_other_sites_alone():

@@ -103,7 +103,7 @@ def _unpack_requests(methods: dict[str, dict]) -> MetadataRequest:
     request = MetadataRequest(owner="a loaded model")
     for method, requests in methods.items():
         if hasattr(part := vars(request).get(method), "requests"):
-            part.requests.update(requests)  # type: ignore[union-attr]
+            part.requests.update(requests)
     return request
 
 
