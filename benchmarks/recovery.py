@@ -27,8 +27,8 @@ from threadpoolctl import threadpool_limits
 
 from skconn import SVARDagConnectivity
 from skconn.datasets import make_cohort
+from skconn.numerics.svar.gradient import dense_objective
 from skconn.numerics.svar.moments import scan_moments
-from skconn.numerics.svar.objective import dense_objective
 
 SIZES = [(50, 200, 1), (116, 176, 1), (264, 120, 3), (360, 512, 3)]  # regions, frames, lags
 COHORTS = ["nyu_cc200", "abide_ho", "cni_aal"]

@@ -2,6 +2,7 @@ from .connectivity.affinity import AffinityConnectivity as AffinityConnectivity
 from .connectivity.combat import ComBat as ComBat
 from .connectivity.confounds import ConfoundRemover as ConfoundRemover
 from .connectivity.confounds import CovariateEncoder as CovariateEncoder
+from .connectivity.feedback import FeedbackConnectivity as FeedbackConnectivity
 from .connectivity.functional import FunctionalConnectivity as FunctionalConnectivity
 from .connectivity.svar import SVARDagConnectivity as SVARDagConnectivity
 from .connectivity.union import AtlasUnion as AtlasUnion

@@ -43,6 +43,7 @@ _CLASSIFIERS: dict[str, Callable[[], list[BaseEstimator]]] = {
     "brainusl": lambda: [baselines.BrainUSLClassifier()],
     "bnt": lambda: [_pearson(), baselines.BNTClassifier()],
     "svar": lambda: [skconn.SVARDagConnectivity(), skconn.SignedGCNClassifier()],
+    "feedback": lambda: [skconn.FeedbackConnectivity(), skconn.SignedGCNClassifier()],
     "tbds": lambda: [skconn.TaskAwareDagPipeline()],
     "affinity": lambda: [skconn.AffinityConnectivity(), skconn.SignedGCNClassifier()],
     "robust-tangent": lambda: [skconn.FunctionalConnectivity("robust tangent"), skconn.SignedGCNClassifier()],
@@ -59,13 +60,14 @@ _REGRESSORS: dict[str, Callable[[], list[BaseEstimator]]] = {
     "cpm": lambda: [skconn.FunctionalConnectivity(output="vector"), baselines.CPMRegressor()],
     "kernel-ridge": lambda: [skconn.FunctionalConnectivity(output="vector"), baselines.KernelRidgeRegressor()],
     "svar": lambda: [skconn.SVARDagConnectivity(), skconn.SignedGCNRegressor()],
+    "feedback": lambda: [skconn.FeedbackConnectivity(), skconn.SignedGCNRegressor()],
     "tbds": lambda: [skconn.TaskAwareDagRegressor()],
     "affinity": lambda: [skconn.AffinityConnectivity(), skconn.SignedGCNRegressor()],
     "robust-tangent": lambda: [skconn.FunctionalConnectivity("robust tangent"), skconn.SignedGCNRegressor()],
     "covariates": lambda: [skconn.CovariateEncoder(), baselines.RidgeRegressor()],
 }
 # Vectors and the linear path take in every atlas, where a network would read the first alone.
-_MANY_ATLASES = ("tbds", "svar", "affinity", "robust-tangent", "tangent", "cpm", "kernel-ridge")
+_MANY_ATLASES = ("tbds", "svar", "feedback", "affinity", "robust-tangent", "tangent", "cpm", "kernel-ridge")
 TASKS = {"classification": _CLASSIFIERS, "regression": _REGRESSORS}
 
 _UNLISTED = ("covariates", "robust-tangent")

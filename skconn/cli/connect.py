@@ -26,7 +26,7 @@ def run(args: Namespace) -> None:
     if len(args.atlas or ()) > 1:
         raise ValueError("connect writes one atlas at a time. Give --atlas one name.")
     cohort = read_study(args)
-    if isinstance(cohort.scans, Graphs) and args.method in ("svar", "affinity"):
+    if isinstance(cohort.scans, Graphs) and args.method in ("svar", "feedback", "affinity"):
         raise ValueError(f"{args.method} needs time series, and these files hold matrices. Pass --method tangent.")
     derivative.name(cohort.groups, cohort.entities, cohort.paths)
     transformer.fit(cohort.scans)
@@ -42,8 +42,10 @@ def make_transformer(args: Namespace) -> Any:
     transformer: Any
     if args.method == "svar":
         transformer = skconn.SVARDagConnectivity(**options)
+    elif args.method == "feedback" and "structure" not in options:
+        transformer = skconn.FeedbackConnectivity(**options)
     elif options:
-        raise ValueError("--n-lags and --structure belong to --method svar. Leave them out.")
+        raise ValueError("--n-lags and --structure belong to --method svar; feedback takes --n-lags. Leave them out.")
     elif args.method == "affinity":
         transformer = skconn.AffinityConnectivity()
     else:

@@ -128,6 +128,13 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
         """Return the keywords of `Graphs` that say how to read these."""
         return {}
 
+    def _shares(self, channels: list[str], layouts: dict[str, Layout]) -> dict[str, float]:
+        """Return each block's `Block.share`."""
+        shares = channel_shares(channels) | self._views
+        if self._views.keys() & layouts.keys():  # views of the node features take their share from those
+            shares[channels[-1]] -= sum(self._views[name] for name in layouts if name in self._views)
+        return shares
+
     def _check_scans(self, X: Scans, *, reset: bool) -> list[Scan]:
         return check_scans(X, self, reset=reset, takes_matrices=self._takes_matrices)
 
@@ -172,9 +179,7 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
             return next(iter(values.values()))
         live = np.array([scan.live for scan in scans])
         channels = [name for name in layouts if name not in self._views]
-        shares = channel_shares(channels) | self._views
-        if self._views.keys() & layouts.keys():  # views of the node features take their share from those
-            shares[channels[-1]] -= sum(self._views[name] for name in layouts if name in self._views)
+        shares = self._shares(channels, layouts)
         blocks = {name: Block(values[name], layout, live, shares[name]) for name, layout in layouts.items()}
         return Graphs(blocks, records, channels, ndim=4 if self.output == "graph" else 3, **self._traits())
 

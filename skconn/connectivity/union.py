@@ -43,7 +43,7 @@ class AtlasUnion(VectorOutputMixin, TakesStacksMixin, MetaEstimatorMixin, Transf
     >>> from skconn.datasets import make_cohort
     >>> X = [{"fine": scan, "coarse": scan.signals[:, :4]} for scan in make_cohort(10, 8, random_state=0).scans]
     >>> list(AtlasUnion(SVARDagConnectivity()).fit_transform(X).blocks)
-    ['edges', 'lags', 'nodes', 'coarse: edges', 'coarse: lags', 'coarse: nodes']
+    ['edges', 'lags', 'nodes', 'neighbours', 'coarse: edges', 'coarse: lags', 'coarse: nodes', 'coarse: neighbours']
     """
 
     _parameter_constraints: dict = {"connectivity": [HasMethods(["fit_transform", "transform"])]}

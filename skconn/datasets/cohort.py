@@ -1,6 +1,6 @@
 """Labelled cohorts with known graphs."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils import Bunch, check_random_state
 from skconn._utils.params import COUNT, NON_NEGATIVE, POSITIVE_COUNT, Interval, StrOptions, shared, validate_params
 from skconn.data.scans import MAX_REGIONS, Scan
 from skconn.datasets.bold import TR, Scanner
-from skconn.datasets.process import Edges, draw_process
+from skconn.datasets.process import Edges, add_loops, draw_process
 
 SUBJECT_SD = 0.08
 SITE_SD = 0.05
@@ -32,6 +32,8 @@ BRAIN_RADII_MM = (62, 80, 55)
         "standardize": ["boolean"],
         "effect": [StrOptions({"weight", "direction"})],
         "kind": [StrOptions({"svar", "bold"})],
+        "loops": [Interval(Real, 0, 1, closed="both")],
+        "common": NON_NEGATIVE,
         "n_sites": POSITIVE_COUNT,
         "scans_per_subject": POSITIVE_COUNT,
         "out": [np.ndarray, None],
@@ -50,6 +52,8 @@ def make_cohort(
     n_effect_edges: int | None = None,
     effect: str = "weight",
     kind: str = "svar",
+    loops: float = 0.0,
+    common: float = 0.0,
     n_sites: int = 1,
     scans_per_subject: int = 1,
     standardize: bool = True,
@@ -82,6 +86,11 @@ def make_cohort(
     kind : {"svar", "bold"}
         ``"svar"`` gives the process itself, with Gaussian innovations of unit variance. ``"bold"`` skews the
         innovations, and adds haemodynamic blur, scanner noise, a motion artefact and a 0.01-0.1 Hz band-pass.
+    loops : float
+        The share of the DAG's edges that also run backwards. Many loops get weaker weights, to keep the process stable.
+    common : float
+        The strength of a signal that all regions share, relative to their own. Regions load on it unequally, and at 0.6
+        it makes them correlate about as real scans do without global signal regression.
     n_sites : int
         Each site shifts the weights and, for ``"bold"``, has its own noise level.
     scans_per_subject : int
@@ -101,7 +110,7 @@ def make_cohort(
     labels, groups, sites : ndarray of shape (n_scans,)
         Each scan's class, subject and site.
     dags : ndarray of shape (n_classes, n_regions, n_regions)
-        Each class's mean contemporaneous weights; ``[c, i, j]`` means that i drives j.
+        Each class's mean contemporaneous weights; ``[c, i, j]`` means that i drives j. With `loops`, it has cycles.
     lagged : ndarray of shape (n_classes, n_lags, n_regions, n_regions)
         The same for lags 1 and up. With ``effect="direction"``, both describe the process before it is reversed.
     effect_edges : ndarray of shape (n_effect_edges, 2)
@@ -123,6 +132,9 @@ def make_cohort(
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
     edges, weights = draw_process(n_regions, n_lags, rng)
+    if loops:
+        edges, weights = add_loops(edges, weights, loops, rng)
+    loadings = common * rng.uniform(0.6, 1.4, n_regions) if common else None
     class_weights = np.tile(weights, (n_classes, 1))
     if effect == "weight":
         differing = _draw_effect_edges(edges, n_effect_edges, rng)
@@ -151,9 +163,11 @@ def make_cohort(
         motion = rng.lognormal(np.log(0.12), 0.4)
         if scanner:
             activity = edges.run(own_weights, rng.standard_exponential((n_simulated, n_regions), np.float32) - 1)
-            run = scanner.record(activity, float(site_noise[site]), motion, rng)
         else:
-            run = edges.run(own_weights, rng.standard_normal((n_simulated, n_regions), np.float32))
+            activity = edges.run(own_weights, rng.standard_normal((n_simulated, n_regions), np.float32))
+        if loadings is not None:
+            activity += _draw_common_signal(n_simulated, n_lags, rng) * loadings * activity.std(axis=0)
+        run = scanner.record(activity, float(site_noise[site]), motion, rng) if scanner else activity
         run = run[-n_frames - MARGIN_FRAMES : -MARGIN_FRAMES]
         if standardize:
             run = (run - run.mean(axis=0)) / run.std(axis=0)
@@ -184,10 +198,16 @@ def _check_out(out: np.ndarray | None, shape: tuple[int, int, int]) -> np.ndarra
 
 
 def _draw_effect_edges(edges: Edges, count: int | None, rng: np.random.Generator) -> np.ndarray:
-    in_dag = np.flatnonzero(edges.lags == 0)
+    in_dag = np.flatnonzero((edges.lags == 0) & ~edges.feedback)
     if count is not None and count > len(in_dag):
         raise ValueError(f"n_effect_edges is {count}, but the DAG has {len(in_dag)} edges. Lower it, or add regions.")
     return rng.permutation(in_dag)[: DEFAULT_EFFECT_EDGES if count is None else count]
+
+
+def _draw_common_signal(n_frames: int, n_lags: int, rng: np.random.Generator) -> np.ndarray:
+    """Return a column of unit variance, which is about as smooth as a region's own signal."""
+    noise, carried = rng.standard_normal((n_frames + 1, 1)), 0.4 * bool(n_lags)
+    return (noise[1:] + carried * noise[:-1]) / np.hypot(1, carried)
 
 
 def _draw_positions(n_regions: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Random sparse SVAR processes, and their simulation."""
 
+import math
 from dataclasses import dataclass
 
 import numba
@@ -8,16 +9,18 @@ import numpy as np
 EDGES_PER_REGION = 1.5
 LAGGED_EDGES_PER_REGION = 0.5
 POSITIVE_SHARE = 0.75
+MAX_MEAN_GAIN, MAX_OWN_GAIN = 0.9, 0.98  # of the cohort's weights, and of a subject's
 
 
 @dataclass(frozen=True)
 class Edges:
-    """The edges of a process, sorted so that each region's inputs come before its outputs. Lag 0 is the DAG."""
+    """The edges of a process, sorted so that each region's inputs come before its outputs, but for `feedback` ones."""
 
     n_regions: int
     sources: np.ndarray
     targets: np.ndarray
     lags: np.ndarray
+    feedback: np.ndarray  # True for an edge that runs back along one of the DAG's
 
     @property
     def between_regions(self) -> np.ndarray:
@@ -32,7 +35,20 @@ class Edges:
 
     def run(self, weights: np.ndarray, innovations: np.ndarray) -> np.ndarray:
         """Drive the process with `innovations` of shape (n_frames, n_regions), which become the signals."""
-        return _propagate(innovations, self.sources, self.targets, self.lags, weights)
+        if not self.feedback.any():
+            return _propagate(innovations, self.sources, self.targets, self.lags, weights)
+        dense = self.to_dense(self.stabilize(weights, MAX_OWN_GAIN), self.lags.max())
+        mixing = np.linalg.inv(np.eye(self.n_regions) - dense[0])
+        for frame in range(len(innovations)):
+            past = innovations[:frame][::-1][: len(dense) - 1]
+            innovations[frame] = (innovations[frame] + np.tensordot(past, dense[1 : len(past) + 1])) @ mixing
+        return innovations
+
+    def stabilize(self, weights: np.ndarray, max_gain: float) -> np.ndarray:
+        """Weaken the feedback edges until no loop, over any lags, can return more than `max_gain` of a signal."""
+        while np.abs(np.linalg.eigvals(self.to_dense(np.abs(weights), self.lags.max()).sum(axis=0))).max() > max_gain:
+            weights = np.where(self.feedback, 0.9 * weights, weights)
+        return weights
 
 
 def draw_process(n_regions: int, n_lags: int, rng: np.random.Generator) -> tuple[Edges, np.ndarray]:
@@ -56,8 +72,29 @@ def draw_process(n_regions: int, n_lags: int, rng: np.random.Generator) -> tuple
 
     by_target = np.argsort(targets, kind="stable")
     region_at = rng.permutation(n_regions)
-    edges = Edges(n_regions, region_at[sources[by_target]], region_at[targets[by_target]], lags[by_target])
+    edges = Edges(
+        n_regions,
+        region_at[sources[by_target]],
+        region_at[targets[by_target]],
+        lags[by_target],
+        np.zeros(len(lags), bool),
+    )
     return edges, weights[by_target]
+
+
+def add_loops(edges: Edges, weights: np.ndarray, share: float, rng: np.random.Generator) -> tuple[Edges, np.ndarray]:
+    """Make a share of the DAG's edges two-way, with a weight of the same sign."""
+    in_dag = np.flatnonzero(edges.lags == 0)
+    back = rng.permutation(in_dag)[: math.ceil(share * len(in_dag))]
+    looped = Edges(
+        edges.n_regions,
+        np.append(edges.sources, edges.targets[back]),
+        np.append(edges.targets, edges.sources[back]),
+        np.append(edges.lags, edges.lags[back]),
+        np.append(edges.feedback, np.ones(len(back), bool)),
+    )
+    weights = np.append(weights, np.sign(weights[back]) * rng.uniform(0.25, 0.4, len(back)))
+    return looped, looped.stabilize(weights, MAX_MEAN_GAIN)
 
 
 def _draw_pairs(n_regions: int, n_pairs: int, rng: np.random.Generator) -> np.ndarray:

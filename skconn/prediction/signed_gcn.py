@@ -154,7 +154,8 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
             deviations = as_stack(graphs.copy()) - [predictor.means[name] for name in predictor.channels]
             gradients = [predictor.gradient(graphs, column, self.device) for column in slopes.swapaxes(0, 1)]
             attributions = np.stack(gradients, axis=1) * deviations[:, np.newaxis]
-        for added in map(linear, blocks.keys() & {f"{prefix}covariances", f"{prefix}amplitudes"}):
+        views = {prefix + view for view in ("covariances", "amplitudes", "neighbours")}
+        for added in map(linear, blocks.keys() & views):
             attributions[:, :, -1] += added if added.ndim == 4 else added[..., np.newaxis] * np.eye(added.shape[-1])
         return attributions
 

@@ -97,6 +97,6 @@ def test_make_model_passes_on_its_seed_and_device():
 
 
 def test_make_model_lists_the_names_it_knows():
-    assert len(MODEL_NAMES) == 20
+    assert len(MODEL_NAMES) == 21
     with pytest.raises(ValueError, match=r"no model named 'BNT'.*bnt.*covariates"):
         make_model("BNT")

@@ -11,6 +11,7 @@ TRANSFORMERS = [
     skconn.FunctionalConnectivity("robust tangent"),
     skconn.SVARDagConnectivity(random_state=0),
     skconn.SVARDagConnectivity(structure="scan", output="vector", random_state=0),
+    skconn.FeedbackConnectivity(random_state=0),
     skconn.AffinityConnectivity(n_channels=2, max_epochs=1, random_state=0),
     baselines.PCMCIConnectivity(),
     baselines.GeometricTangent(),

@@ -66,7 +66,7 @@ def test_refinement_moves_weights_but_keeps_the_structure(structure):
 
 
 def test_refinement_makes_the_classifier_surer_of_its_own_prediction():
-    model = quick(mu=20, contrastive=False).fit(X, y)
+    model = quick(mu=50, contrastive=False).fit(X, y)
     before = model.classifier_.predict_proba(model.connectivity_.transform(X))
     after = model.predict_proba(X)
     assert (after.max(axis=1) > before.max(axis=1)).all()

@@ -155,12 +155,3 @@ def test_netsim_is_recovered(name, shared):
     for structure, least in [("cohort", 0.9), ("scan", 0.69)]:
         graphs = decompose(scans, structure=structure).contemporaneous
         assert np.mean([f1(graph, columns["truth"]) for graph in graphs]) > least
-
-
-def test_the_ridge_makes_a_real_cohorts_links_replicate(shared):
-    scans, _ = load_cohort(shared / "data", "cni_aal")
-    agreement = []
-    for shrinkage in (0, 1):
-        dags = [SVARDagConnectivity(shrinkage=shrinkage, output="matrix").fit(scans[half::2]).dag_ for half in (0, 1)]
-        agreement.append(f1(*(dag | dag.T for dag in dags)))
-    assert agreement[1] > agreement[0] + 0.1

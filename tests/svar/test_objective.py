@@ -8,8 +8,8 @@ from scipy.signal import butter, sosfiltfilt
 
 from skconn import SVARDagConnectivity
 from skconn.numerics.svar import gradient
-from skconn.numerics.svar.acyclic import acyclic_part
-from skconn.numerics.svar.objective import dense_objective
+from skconn.numerics.svar.gradient import dense_objective
+from skconn.numerics.svar.ordering import acyclic_part
 from tests.svar.processes import f1, is_acyclic, random_dag, simulate
 
 

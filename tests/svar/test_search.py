@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from skconn.numerics.svar.evidence import cohort_evidence, scan_evidence
 from skconn.numerics.svar.moments import scan_moments
+from skconn.numerics.svar.pools import Pools, single_pool
 from skconn.numerics.svar.prices import Prices
 from skconn.numerics.svar.search import search_structure
 from skconn.numerics.svar.selection import make_workspace, select_all
 from tests.svar.processes import random_dag, simulate
+
+
+def pools_of(moments):
+    return Pools.of(np.array([one.covariance for one in moments]), 0 * moments[0].coskewness, moments[0].n_effective)
 
 
 def family_score(covariances, odds, region, parents):
@@ -47,14 +51,13 @@ def test_search_reaches_the_optimum_of_brute_force(n_regions, n_lags, n_pools, r
     for _ in range(10):
         dag = random_dag(n_regions, rng, degree=2)
         moments = [scan_moments(simulate(dag, 500, rng, 0.3 * n_lags), n_lags) for _ in range(n_pools)]
-        evidence = cohort_evidence(moments, range(n_pools), shrinkage=0)
-        evidence.coskewness[:] = 0
-        odds = Prices(evidence, 1).odds
+        pools = pools_of(moments)
+        odds = Prices(pools, 1).odds
         found = sum(
-            family_score(evidence.covariances, odds, region, parents[parents >= 0])
-            for region, parents in enumerate(search_structure(evidence, 1).parents)
+            family_score(pools.covariances, odds, region, parents[parents >= 0])
+            for region, parents in enumerate(search_structure(pools, 1).parents)
         )
-        gaps.append(found - best_score_over_all_orders(evidence.covariances, odds))
+        gaps.append(found - best_score_over_all_orders(pools.covariances, odds))
     assert min(gaps) > -1e-6
     assert np.sum(np.array(gaps) < 1e-4) >= 9  # a local search may miss
 
@@ -62,17 +65,17 @@ def test_search_reaches_the_optimum_of_brute_force(n_regions, n_lags, n_pools, r
 @pytest.mark.parametrize("n_pools", [1, 4])
 def test_selection_reports_the_scores_and_partial_correlations_of_its_parents(n_pools, rng):
     dag = random_dag(12, rng, degree=4)
-    evidence = cohort_evidence([scan_moments(simulate(dag, 150, rng), 1) for _ in range(n_pools)], range(n_pools), 0)
-    odds = Prices(evidence, 1).odds
-    selection = select_all(evidence.covariances, np.zeros(12, np.int64), odds, 2.0, make_workspace(n_pools, 24, 12))
+    pools = pools_of([scan_moments(simulate(dag, 150, rng), 1) for _ in range(n_pools)])
+    odds = Prices(pools, 1).odds
+    selection = select_all(pools.covariances, np.zeros(12, np.int64), odds, 2.0, make_workspace(n_pools, 24, 12))
     assert (selection.tried >= 0).sum() > (selection.parents >= 0).sum() + 12  # the backward steps ran
     for region, row in enumerate(selection.parents):
         family = [region, *row[row >= 0]]
-        precisions = np.linalg.inv(evidence.covariances[:, family][:, :, family].astype(float))
+        precisions = np.linalg.inv(pools.covariances[:, family][:, :, family].astype(float))
         scale = np.sqrt(np.einsum("pii->pi", precisions))
         partials = -precisions[:, 0, 1:] / scale[:, :1] / scale[:, 1:]
         np.testing.assert_allclose(selection.partials[region, row >= 0], partials.T, atol=1e-4)
-        expected = family_score(evidence.covariances, odds, region, family[1:])
+        expected = family_score(pools.covariances, odds, region, family[1:])
         assert selection.scores[region] == pytest.approx(expected, abs=1e-4)
 
 
@@ -94,5 +97,5 @@ def test_effective_frames_follow_bartlett(rng):
 
 
 def test_white_noise_gives_next_to_no_edges(rng):
-    structures = [search_structure(scan_evidence(scan_moments(x, 0)), 1) for x in rng.standard_normal((10, 100, 60))]
+    structures = [search_structure(single_pool(scan_moments(x, 0)), 1) for x in rng.standard_normal((10, 100, 60))]
     assert sum((structure.parents >= 0).sum() for structure in structures) < 20  # of 17,700 pairs

@@ -51,7 +51,7 @@ def _loop(estimator: Any) -> None:
 _UPGRADES: dict[str, Callable[[Any], None]] = {
     "SignedGCNClassifier": _graph_classifier,
     "TaskAwareDagPipeline": _loop,
-    "SVARDagConnectivity": lambda estimator: vars(estimator).update(weight_state_={}),
+    "SVARDagConnectivity": lambda estimator: vars(estimator).update(weight_state_={}, decided_=None, neighbours_=None),
     "AffinityConnectivity": lambda estimator: vars(estimator).update(length_bias_=None, bridges_gaps_=False),
     "ConfoundRemover": lambda estimator: vars(estimator).update(view_coefs_={}),
 }

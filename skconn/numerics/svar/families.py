@@ -1,13 +1,15 @@
-"""One scan's weights on a known structure: a ridge regression for each region."""
+"""One scan's weights on a known structure: a ridge regression for each region, corrected for any loops."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from skconn._utils.jit import compiled, inlined, inner
 from skconn.numerics.svar.moments import Moments
 
 _MIN_VARIANCE = 1e-4
+_MAX_LOOP_STEPS, _LOOP_DAMPING, _LOOP_TOLERANCE = 300, 0.6, 0.02
 
 
 class Families(NamedTuple):
@@ -37,7 +39,7 @@ class Families(NamedTuple):
         )
 
 
-def dag_of(parents: np.ndarray) -> np.ndarray:
+def edges_of(parents: np.ndarray) -> np.ndarray:
     """Return the contemporaneous edges as a mask, where ``[i, j]`` means that i drives j."""
     targets, slots = np.nonzero((parents >= 0) & (parents < len(parents)))
     dag = np.zeros((len(parents), len(parents)), bool)
@@ -66,8 +68,50 @@ def complete_parents(parents: np.ndarray, n_lags: int, along_edges: bool) -> np.
 
 def solve_families(moments: Moments, parents: np.ndarray, ridge: float) -> Families:
     """Return the weights that minimise each region's residual variance, with `ridge` added to its parents'."""
-    weights, noise_variances = _solve(moments.covariance, parents, ridge)
+    weights, noise_variances = _solve(moments.covariance, parents, ridge, np.zeros(parents.shape))
     return Families(parents, weights.astype(np.float32), noise_variances, moments.n_frames, ridge)
+
+
+def solve_loops(moments: Moments, parents: np.ndarray, ridge: float, start: np.ndarray) -> Families:
+    """Return the weights that maximise a scan's Gaussian likelihood on a graph with loops.
+
+    A region's noise comes back to it through its parents, which biases regression. The likelihood's equations take that
+    covariance out, and are iterated from the cohort's weights. What a covariance cannot tell stays as it is at `start`.
+    """
+    targets, slots = np.nonzero((parents >= 0) & (parents < len(parents)))
+    sources, families = parents[targets, slots], solve_families(moments, parents, ridge)
+    weights, noise, returned = start.astype(float), families.noise_variances, np.zeros(parents.shape)
+    filters = np.eye(len(parents), dtype=np.float32)
+    for _ in range(_MAX_LOOP_STEPS):
+        filters[sources, targets] = -weights[targets, slots]
+        mixing = lapack.sgetri(*lapack.sgetrf(filters)[:2])[0][targets, sources]
+        returned[targets, slots] = np.clip(noise[targets] * np.nan_to_num(mixing), -1, 1)
+        solved, noise = _solve(moments.covariance, parents, ridge, returned)
+        step = (solved - weights)[targets, slots]
+        weights += _LOOP_DAMPING * (solved - weights)
+        if np.vdot(step, step) * moments.n_frames <= _LOOP_TOLERANCE**2 * len(step):  # in standard errors
+            break
+    return families._replace(weights=solved.astype(np.float32), noise_variances=noise)
+
+
+def regress(covariance: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """Return a cohort's weights (n_columns, n_regions) on acyclic `parents`."""
+    families = solve_families(Moments(covariance.astype(np.float32), None, 0, np.nan), parents, _MIN_VARIANCE)
+    return families.dense(len(covariance) // len(parents) - 1).reshape(-1, len(parents))
+
+
+def unit_filters(covariance: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the matrix that turns windows into residuals of unit variance."""
+    filters = np.eye(*weights.shape) - weights
+    return filters / np.sqrt(np.sum(filters * (covariance @ filters), axis=0).clip(_MIN_VARIANCE))
+
+
+def residual_correlations(covariance: np.ndarray, filters: np.ndarray) -> np.ndarray:
+    """Return what a graph leaves unexplained: each residual's correlation with the others and with the lags."""
+    n_regions = filters.shape[1]
+    correlations = covariance @ filters
+    correlations[:n_regions] = filters.T @ correlations - np.eye(n_regions)
+    return correlations
 
 
 def ridge_for(parents: np.ndarray, n_effective: float, shrinkage: float) -> float:
@@ -107,7 +151,10 @@ def _gather(covariance: np.ndarray, region: int, parents: np.ndarray, ridge: flo
 
 
 @compiled
-def _solve(covariance: np.ndarray, parents: np.ndarray, ridge: float) -> tuple[np.ndarray, np.ndarray]:
+def _solve(
+    covariance: np.ndarray, parents: np.ndarray, ridge: float, returned: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return weights and noise variances. `returned` is each parent's covariance with the region's own noise."""
     n_regions, width = parents.shape
     weights, noise_variances = np.zeros((n_regions, width)), np.zeros(n_regions)
     family = np.empty((width + 1, width + 1))
@@ -115,12 +162,16 @@ def _solve(covariance: np.ndarray, parents: np.ndarray, ridge: float) -> tuple[n
         if covariance[region, region] == 0:
             continue
         count = _gather(covariance, region, parents[region], ridge, family)
+        for slot in range(count):
+            family[0, slot + 1] -= returned[region, slot]
         _factorize(family, count)
         noise_variances[region] = family[0, 0] ** 2
         for slot in range(count):
             weights[region, slot] = family[0, slot + 1] / family[slot + 1, slot + 1]
             for later in range(np.uint64(slot + 2), np.uint64(count + 1)):
                 family[0, later] -= weights[region, slot] * family[slot + 1, later]
+            noise_variances[region] -= 2 * weights[region, slot] * returned[region, slot]
+        noise_variances[region] = max(noise_variances[region], 1e-12)
     return weights, noise_variances
 
 

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from skconn.nn.runtime import check_device, one_torch_thread
-from skconn.numerics.svar.acyclic import acyclic_part
-from skconn.numerics.svar.evidence import Evidence
-from skconn.numerics.svar.objective import dense_objective
+from skconn.numerics.svar.ordering import acyclic_part
+from skconn.numerics.svar.pools import Pools
 from skconn.numerics.svar.prices import Prices
-from skconn.numerics.svar.search import Structure, select_in_order
+from skconn.numerics.svar.search import Structure, select
 from skconn.numerics.svar.selection import BARRED
 
 # The L1 weight, in standard errors of a correlation, and at least.
@@ -28,14 +27,14 @@ _CHECK_EVERY = 10
 _TOLERANCE = 1e-4  # of the objective's change between checks, for each region
 
 
-def descend_structures(batch: Sequence[Evidence], penalty: float, device: str) -> list[Structure]:
+def descend_structures(batch: Sequence[Pools], penalty: float, device: str) -> list[Structure]:
     """Return the structure of each item of a batch. A cohort's pools are averaged.
 
     The descent runs in float64, so that the rounding of a batch does not grow into a different graph.
     """
-    covariances = np.stack([evidence.covariances.mean(axis=0, dtype=np.float64) for evidence in batch])
+    covariances = np.stack([pools.covariances.mean(axis=0, dtype=np.float64) for pools in batch])
     covariances += _RIDGE * np.eye(covariances.shape[-1])
-    noise = np.array([(len(evidence.covariances) * evidence.precision) ** -0.5 for evidence in batch])
+    noise = np.array([(len(pools.covariances) * pools.n_effective) ** -0.5 for pools in batch])
     l1 = penalty * np.maximum(_L1_ERRORS * noise, _MIN_L1)
     place = check_device(device)
     with one_torch_thread(), torch.enable_grad():
@@ -43,9 +42,39 @@ def descend_structures(batch: Sequence[Evidence], penalty: float, device: str) -
             torch.as_tensor(covariances, device=place), torch.as_tensor(l1, device=place), batch[0].n_regions
         )
     return [
-        Structure(_prune(evidence, dense, penalty), done)
-        for evidence, dense, done in zip(batch, weights.cpu().numpy(), converged.tolist(), strict=True)
+        Structure(_prune(pools, dense, penalty), done)
+        for pools, dense, done in zip(batch, weights.cpu().numpy(), converged.tolist(), strict=True)
     ]
+
+
+def residual_variances(weights: Tensor, covariance: Tensor) -> Tensor:
+    """Return each region's residual variance, for `weights` (n_columns, n_regions) and a lagged `covariance`."""
+    filters = torch.eye(*weights.shape[-2:], dtype=weights.dtype, device=weights.device) - weights
+    # The covariance is symmetric, so both factors have the same gradient, and one product serves the backward pass too.
+    fixed = filters.detach()
+    return ((2 * filters - fixed) * (covariance @ fixed)).sum(-2)
+
+
+def cyclicity(dag: Tensor) -> Tensor:
+    """Return ``tr(exp(A * A)) - n_regions`` (Eq. 13), which is zero only without cycles."""
+    squares = dag * dag
+    exponential = torch.linalg.matrix_exp(squares.detach())
+    # This zero carries the gradient, exp(A * A).T, for which autograd would take an exponential of twice the size.
+    zero = (exponential.mT * (squares - squares.detach())).sum((-2, -1))
+    return exponential.diagonal(dim1=-2, dim2=-1).sum(-1) - dag.shape[-1] + zero
+
+
+def dense_objective(weights: Tensor, covariance: Tensor, l1: Tensor | None, cycle_weight: float) -> Tensor:
+    """Return Eq. 8-13, for `weights` that stack the contemporaneous matrix on the lagged ones.
+
+    With `l1` at None, only the smooth terms.
+    """
+    n_regions = weights.shape[-1]
+    dag = weights[..., :n_regions, :]
+    log_determinant = torch.linalg.slogdet(torch.eye(n_regions, dtype=dag.dtype, device=dag.device) - dag).logabsdet
+    likelihood = 0.5 * residual_variances(weights, covariance).log().sum(-1) - log_determinant
+    smooth = likelihood + cycle_weight * cyclicity(dag)
+    return smooth if l1 is None else smooth + l1 * weights.abs().sum((-2, -1))
 
 
 def minimize(covariances: Tensor, l1: Tensor, n_regions: int) -> tuple[Tensor, Tensor]:
@@ -90,10 +119,10 @@ def _proximal_adam(weights: Tensor, gradient: Tensor, mean: Tensor, square: Tens
     return moved - moved.clamp(-threshold, threshold)
 
 
-def _prune(evidence: Evidence, weights: np.ndarray, penalty: float) -> np.ndarray:
+def _prune(pools: Pools, weights: np.ndarray, penalty: float) -> np.ndarray:
     """Return the parents among the non-zero weights that close no cycle, and that are worth their price."""
     support = weights != 0
-    support[: evidence.n_regions], order = acyclic_part(np.nan_to_num(weights[: evidence.n_regions]))
-    odds = Prices(evidence, penalty).odds
+    support[: pools.n_regions], order = acyclic_part(np.nan_to_num(weights[: pools.n_regions]))
+    odds = Prices(pools, penalty).odds
     odds[~support.T] = BARRED
-    return select_in_order(evidence, order, odds)
+    return select(pools, order, odds).parents

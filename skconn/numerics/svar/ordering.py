@@ -15,7 +15,7 @@ _MAX_TRIES, _TRY_BUDGET = 20, 2000
 _TOLERANCE = 1e-5
 
 
-class Neighbourhoods(NamedTuple):
+class Candidates(NamedTuple):
     """Each region's small selection problem, with the answers found so far. Sets of slots are bit masks."""
 
     columns: np.ndarray  # (region, slot): the region itself, then its candidates, then -1
@@ -28,30 +28,39 @@ class Neighbourhoods(NamedTuple):
     memo_size: np.ndarray  # (region,)
 
 
+def acyclic_part(dag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keep edges from the strongest down, unless they close a cycle. Return their mask, and an order that fits them."""
+    kept, reaches = np.zeros(dag.shape, bool), np.eye(len(dag), dtype=bool)
+    strongest_first = np.argsort(-np.abs(dag), axis=None, kind="stable")[: np.count_nonzero(dag)]
+    for source, target in zip(*np.unravel_index(strongest_first, dag.shape), strict=True):
+        if not reaches[target, source]:
+            kept[source, target] = True
+            reaches[reaches[:, source]] |= reaches[target]
+    return kept, np.argsort(reaches.sum(axis=0), kind="stable")
+
+
 @compiled
-def make_neighbourhoods(
-    covariances: np.ndarray, wishes: np.ndarray, order: np.ndarray, odds: np.ndarray
-) -> Neighbourhoods:
-    """Grant the regions' wishes for candidates, rank by rank, while slots last. Contemporaneous ones are mutual."""
+def gather_candidates(covariances: np.ndarray, ranked: np.ndarray, order: np.ndarray, odds: np.ndarray) -> Candidates:
+    """Admit each region's `ranked` columns, rank by rank, while slots last. Contemporaneous ones are mutual."""
     n_regions, n_pools = len(order), len(covariances)
     columns = np.full((n_regions, N_SLOTS), -1, np.int64)
     mirror = np.full((n_regions, N_SLOTS), -1, np.int64)
     used = np.ones(n_regions, np.int32)
     for region in order:
         columns[region, 0] = region
-    for rank in range(wishes.shape[1]):
+    for rank in range(ranked.shape[1]):
         for region in order:
-            wish = wishes[region, rank]
-            refused = wish < 0 or used[region] == N_SLOTS or (wish < n_regions and used[wish] == N_SLOTS)
+            column = ranked[region, rank]
+            refused = column < 0 or used[region] == N_SLOTS or (column < n_regions and used[column] == N_SLOTS)
             for slot in range(used[region]):
-                refused |= columns[region, slot] == wish
+                refused |= columns[region, slot] == column
             if refused:
                 continue
-            if wish < n_regions:
-                mirror[region, used[region]], mirror[wish, used[wish]] = used[wish], used[region]
-                columns[wish, used[wish]] = region
-                used[wish] += 1
-            columns[region, used[region]] = wish
+            if column < n_regions:
+                mirror[region, used[region]], mirror[column, used[column]] = used[column], used[region]
+                columns[column, used[column]] = region
+                used[column] += 1
+            columns[region, used[region]] = column
             used[region] += 1
 
     local = np.zeros((n_regions, n_pools, N_SLOTS, N_SLOTS), np.float32)
@@ -67,69 +76,69 @@ def make_neighbourhoods(
                 variances[region, pool, slot] = local[region, pool, slot, slot]
     memo_sets = np.empty((n_regions, _MEMO_SIZE, 2), np.int64)
     memo_scores = np.empty((n_regions, _MEMO_SIZE))
-    return Neighbourhoods(
+    return Candidates(
         columns, mirror, local, variances, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64)
     )
 
 
 def improve_order(
-    order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, n_restarts: int, work: Workspace
+    order: np.ndarray, candidates: Candidates, bonus: np.ndarray, n_restarts: int, work: Workspace
 ) -> tuple[np.ndarray, bool]:
     """Return a better order, and whether no single move improves it.
 
-    The score falls by ``lead[i, j]``, which is antisymmetric, when i passes from after its candidate j to before it.
+    The score falls by ``bonus[i, j]``, which is antisymmetric, when i passes from after its candidate j to before it.
     A move is often blocked by unrelated regions in its way, so the search restarts from other orders of the same graph.
     """
     order = order.copy()
-    converged = _descend(order, hoods, lead, work)
+    converged = _descend(order, candidates, bonus, work)
     for restart in range(n_restarts):
-        levels = _levels(order, hoods, lead, restart % 2 == 0, work)
+        levels = _levels(order, candidates, bonus, restart % 2 == 0, work)
         order = order[np.argsort(levels[order], kind="stable")]
-        converged = _descend(order, hoods, lead, work)
+        converged = _descend(order, candidates, bonus, work)
     return order, converged
 
 
 def escape_local_optimum(
-    order: np.ndarray, converged: bool, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace
+    order: np.ndarray, converged: bool, candidates: Candidates, bonus: np.ndarray, work: Workspace
 ) -> tuple[np.ndarray, bool]:
     """Search again from the order with a stretch reversed, and keep the best. Small graphs get many tries."""
     n_tries = min(_MAX_TRIES, _TRY_BUDGET // len(order) ** 2)
     if not n_tries:
         return order, converged
-    best = _total_score(order, hoods, lead, work)
+    best = _total_score(order, candidates, bonus, work)
     for start, stop in np.sort(np.random.default_rng(0).integers(len(order), size=(n_tries, 2))):
         trial = order.copy()
         trial[start : stop + 1] = order[start : stop + 1][::-1]
-        trial, settled = improve_order(trial, hoods, lead, 1, work)
-        if (score := _total_score(trial, hoods, lead, work)) < best - _TOLERANCE:
+        trial, settled = improve_order(trial, candidates, bonus, 1, work)
+        if (score := _total_score(trial, candidates, bonus, work)) < best - _TOLERANCE:
             order, converged, best = trial, settled, score
     return order, converged
 
 
 @compiled
-def _total_score(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace) -> float:
-    _, allowed = _layout(order, hoods)
+def _total_score(order: np.ndarray, candidates: Candidates, bonus: np.ndarray, work: Workspace) -> float:
+    _, allowed = _layout(order, candidates)
     total = 0.0
     for region in order:
-        total += _select(region, allowed[region], hoods, work)[0]
+        total += _select(region, allowed[region], candidates, work)[0]
         for slot in range(N_SLOTS):
-            if hoods.mirror[region, slot] >= 0 and allowed[region] >> slot & 1:
-                total -= lead[hoods.columns[region, slot], region] / 2
+            if candidates.mirror[region, slot] >= 0 and allowed[region] >> slot & 1:
+                total -= bonus[candidates.columns[region, slot], region] / 2
     return total
 
 
 @compiled
-def _levels(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, late: bool, work: Workspace) -> np.ndarray:
-    """Return the earliest or latest step at which each region can come, if its parents and its leads are to be kept."""
-    _, allowed = _layout(order, hoods)
+def _levels(order: np.ndarray, candidates: Candidates, bonus: np.ndarray, late: bool, work: Workspace) -> np.ndarray:
+    """Return the earliest or latest step at which each region can come, if it keeps its parents and its bonuses."""
+    _, allowed = _layout(order, candidates)
     levels = np.zeros(len(order), np.int64)
     for index in range(len(order)):
         region = order[-1 - index if late else index]
-        _, chosen = _select(region, allowed[region], hoods, work)
+        _, chosen = _select(region, allowed[region], candidates, work)
         for slot in range(N_SLOTS):
-            other = hoods.columns[region, slot]
-            precedes = hoods.mirror[region, slot] >= 0 and allowed[region] >> slot & 1
-            if precedes and (chosen >> slot & 1 or lead[other, region] > 0):
+            other = candidates.columns[region, slot]
+            precedes = candidates.mirror[region, slot] >= 0 and allowed[region] >> slot & 1
+            if precedes and (chosen >> slot & 1 or bonus[other, region] > 0):
                 if late:
                     levels[other] = min(levels[other], levels[region] - 1)
                 else:
@@ -138,31 +147,31 @@ def _levels(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, late: bo
 
 
 @compiled
-def _layout(order: np.ndarray, hoods: Neighbourhoods) -> tuple[np.ndarray, np.ndarray]:
+def _layout(order: np.ndarray, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
     """Return each region's position, and the slots from which it may take parents."""
     position, allowed = np.empty_like(order), np.empty_like(order)
     for place, region in enumerate(order):
         position[region] = place
     for region in order:
-        allowed[region] = _allowed_slots(region, position, hoods)
+        allowed[region] = _allowed_slots(region, position, candidates)
     return position, allowed
 
 
 @compiled
-def _descend(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: Workspace) -> bool:
+def _descend(order: np.ndarray, candidates: Candidates, bonus: np.ndarray, work: Workspace) -> bool:
     """Reorder in place until no single move lowers the score, and return whether that point was reached."""
-    position, allowed = _layout(order, hoods)
+    position, allowed = _layout(order, candidates)
     slots, gains = np.empty(N_SLOTS, np.int64), np.empty(N_SLOTS)
     unsettled = np.ones(len(order), np.bool_)
     for _ in range(_MAX_SWEEPS):
         for region in order.copy():
             if unsettled[region]:
                 unsettled[region] = False
-                n_neighbours = _sort_neighbours(region, position, hoods, slots)
-                place = _best_place(region, slots[:n_neighbours], gains, position, allowed, hoods, lead, work)
+                n_neighbours = _sort_neighbours(region, position, candidates, slots)
+                place = _best_place(region, slots[:n_neighbours], gains, position, allowed, candidates, bonus, work)
                 if place != position[region]:
                     _move(region, place, order, position)
-                    _update_around(region, position, allowed, unsettled, hoods)
+                    _update_around(region, position, allowed, unsettled, candidates)
         if not unsettled.any():
             return True
     return False
@@ -170,19 +179,19 @@ def _descend(order: np.ndarray, hoods: Neighbourhoods, lead: np.ndarray, work: W
 
 @inlined
 def _update_around(
-    region: int, position: np.ndarray, allowed: np.ndarray, unsettled: np.ndarray, hoods: Neighbourhoods
+    region: int, position: np.ndarray, allowed: np.ndarray, unsettled: np.ndarray, candidates: Candidates
 ) -> None:
     """Record a region's move, and mark the regions whose best place it may have changed."""
-    before, allowed[region] = allowed[region], _allowed_slots(region, position, hoods)
+    before, allowed[region] = allowed[region], _allowed_slots(region, position, candidates)
     for slot in range(N_SLOTS):
-        if hoods.mirror[region, slot] >= 0:
-            neighbour = hoods.columns[region, slot]
+        if candidates.mirror[region, slot] >= 0:
+            neighbour = candidates.columns[region, slot]
             unsettled[neighbour] = True
             if (before ^ allowed[region]) >> slot & 1:
-                allowed[neighbour] ^= 1 << hoods.mirror[region, slot]
+                allowed[neighbour] ^= 1 << candidates.mirror[region, slot]
                 for other in range(N_SLOTS):
-                    if hoods.mirror[neighbour, other] >= 0:
-                        unsettled[hoods.columns[neighbour, other]] = True
+                    if candidates.mirror[neighbour, other] >= 0:
+                        unsettled[candidates.columns[neighbour, other]] = True
 
 
 @inner
@@ -192,8 +201,8 @@ def _best_place(
     gains: np.ndarray,
     position: np.ndarray,
     allowed: np.ndarray,
-    hoods: Neighbourhoods,
-    lead: np.ndarray,
+    candidates: Candidates,
+    bonus: np.ndarray,
     work: Workspace,
 ) -> int:
     """Walk a region from behind its last neighbour to before its first, and return the position that scores best."""
@@ -203,76 +212,78 @@ def _best_place(
     # Scores leave out what the neighbours score now, so `others` is zero at the present position.
     others = 0.0
     for index, slot in enumerate(slots):
-        gains[index] = _gain(region, slot, allowed, hoods, work) + lead[region, hoods.columns[region, slot]]
+        gains[index] = _gain(region, slot, allowed, candidates, work) + bonus[region, candidates.columns[region, slot]]
         others += 0 if allowed[region] >> slot & 1 else gains[index]
 
-    floor = _select(region, own, hoods, work)[0]
-    best, best_place = _select(region, allowed[region], hoods, work)[0], position[region]
+    floor = _select(region, own, candidates, work)[0]
+    best, best_place = _select(region, allowed[region], candidates, work)[0], position[region]
     if others + floor < best - _TOLERANCE:
-        best, best_place = others + floor, position[hoods.columns[region, slots[0]]]
+        best, best_place = others + floor, position[candidates.columns[region, slots[0]]]
     for index, slot in enumerate(slots):
         own &= ~(1 << slot)
         others -= gains[index]
         if others + floor < best - _TOLERANCE:  # with fewer parents to choose from, its own score can only rise
-            floor = _select(region, own, hoods, work)[0]
+            floor = _select(region, own, candidates, work)[0]
             if others + floor < best - _TOLERANCE:
-                behind = position[hoods.columns[region, slot]]
+                behind = position[candidates.columns[region, slot]]
                 best, best_place = others + floor, behind - (behind > position[region])
     return best_place
 
 
 @inlined
-def _gain(region: int, slot: int, allowed: np.ndarray, hoods: Neighbourhoods, work: Workspace) -> float:
+def _gain(region: int, slot: int, allowed: np.ndarray, candidates: Candidates, work: Workspace) -> float:
     """Return how much lower a neighbour scores with the region before it than after it."""
-    neighbour, bit = hoods.columns[region, slot], 1 << hoods.mirror[region, slot]
-    with_region = _select(neighbour, allowed[neighbour] | bit, hoods, work)[0]
-    return _select(neighbour, allowed[neighbour] & ~bit, hoods, work)[0] - with_region
+    neighbour, bit = candidates.columns[region, slot], 1 << candidates.mirror[region, slot]
+    with_region = _select(neighbour, allowed[neighbour] | bit, candidates, work)[0]
+    return _select(neighbour, allowed[neighbour] & ~bit, candidates, work)[0] - with_region
 
 
 @inlined
-def _select(region: int, allowed: int, hoods: Neighbourhoods, work: Workspace) -> tuple[float, int]:
+def _select(region: int, allowed: int, candidates: Candidates, work: Workspace) -> tuple[float, int]:
     """Return a region's best score with parents from the allowed slots, and the slots chosen.
 
     An earlier answer stands if it had at least these slots to choose from, and chose none but these.
     """
-    sets = hoods.memo_sets
-    for entry in range(hoods.memo_size[region]):
+    sets = candidates.memo_sets
+    for entry in range(candidates.memo_size[region]):
         if not (allowed & ~sets[region, entry, 0]) | (sets[region, entry, 1] & ~allowed):
-            return hoods.memo_scores[region, entry], sets[region, entry, 1]
-    return _select_afresh(region, allowed, hoods, work)
+            return candidates.memo_scores[region, entry], sets[region, entry, 1]
+    return _select_afresh(region, allowed, candidates, work)
 
 
 @inner
-def _select_afresh(region: int, allowed: int, hoods: Neighbourhoods, work: Workspace) -> tuple[float, int]:
+def _select_afresh(region: int, allowed: int, candidates: Candidates, work: Workspace) -> tuple[float, int]:
     for slot in range(N_SLOTS):
-        work.odds[slot] = hoods.odds[region, slot] if allowed >> slot & 1 else BARRED
-    score, n_parents, _ = select_parents(hoods.covariances[region], hoods.variances[region], np.int64(0), 1.0, work)
+        work.odds[slot] = candidates.odds[region, slot] if allowed >> slot & 1 else BARRED
+    score, n_parents, _ = select_parents(
+        candidates.covariances[region], candidates.variances[region], np.int64(0), 1.0, work
+    )
     chosen = 0
     for step in range(n_parents):
         chosen |= 1 << work.chosen[step]
-    entry = hoods.memo_size[region]
+    entry = candidates.memo_size[region]
     if entry < _MEMO_SIZE:
-        hoods.memo_sets[region, entry, 0], hoods.memo_sets[region, entry, 1] = allowed, chosen
-        hoods.memo_scores[region, entry] = score
-        hoods.memo_size[region] += 1
+        candidates.memo_sets[region, entry, 0], candidates.memo_sets[region, entry, 1] = allowed, chosen
+        candidates.memo_scores[region, entry] = score
+        candidates.memo_size[region] += 1
     return score, chosen
 
 
 @inlined
-def _allowed_slots(region: int, position: np.ndarray, hoods: Neighbourhoods) -> int:
+def _allowed_slots(region: int, position: np.ndarray, candidates: Candidates) -> int:
     allowed = 0
     for slot in range(N_SLOTS):
-        if hoods.mirror[region, slot] < 0 or position[hoods.columns[region, slot]] < position[region]:
+        if candidates.mirror[region, slot] < 0 or position[candidates.columns[region, slot]] < position[region]:
             allowed |= 1 << slot
     return allowed
 
 
 @inlined
-def _sort_neighbours(region: int, position: np.ndarray, hoods: Neighbourhoods, slots: np.ndarray) -> int:
+def _sort_neighbours(region: int, position: np.ndarray, candidates: Candidates, slots: np.ndarray) -> int:
     """Write the slots of a region's contemporaneous candidates, last in the order first, and return their number."""
-    columns, count = hoods.columns, 0
+    columns, count = candidates.columns, 0
     for slot in range(N_SLOTS):
-        if hoods.mirror[region, slot] >= 0:
+        if candidates.mirror[region, slot] >= 0:
             index = count
             while index and position[columns[region, slots[index - 1]]] < position[columns[region, slot]]:
                 slots[index] = slots[index - 1]

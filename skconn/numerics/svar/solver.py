@@ -1,4 +1,4 @@
-"""From signals to solutions, under one choice of settings."""
+"""From signals to DAGs, under one choice of settings."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,13 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from skconn import __version__
-from skconn.numerics.svar.evidence import Evidence, scan_evidence
-from skconn.numerics.svar.families import Families, complete_parents, ridge_for, solve_families
+from skconn.numerics.svar.cohort import Cohort, CohortGraph
+from skconn.numerics.svar.families import Families, complete_parents, regress, ridge_for, solve_families
 from skconn.numerics.svar.moments import scan_moments
+from skconn.numerics.svar.pools import Pools, single_pool
 from skconn.numerics.svar.search import Structure, search_structure
-
-# The lagged covariance has this many rows at most: 0.4 GB.
-MAX_COLUMNS = 10_000
 
 
 class Settings(NamedTuple):
@@ -26,20 +24,26 @@ class Settings(NamedTuple):
     version: str = __version__
 
 
-def find_structures(batch: Sequence[Evidence], settings: Settings) -> list[Structure]:
+def find_structures(batch: Sequence[Pools], settings: Settings, with_floor: bool = False) -> list[Structure]:
     """Return the structure of each item of a batch, from the chosen solver."""
     if settings.solver == "search":
-        return [search_structure(evidence, settings.penalty) for evidence in batch]
+        return [search_structure(pools, settings.penalty, with_floor) for pools in batch]
     from skconn.numerics.svar.gradient import descend_structures
 
     return descend_structures(batch, settings.penalty, settings.device)
+
+
+def learn_dag(cohort: Cohort, settings: Settings) -> CohortGraph:
+    """Return a cohort's DAG."""
+    ((parents, converged),) = find_structures([cohort.pools], settings, with_floor=True)
+    return CohortGraph(regress(cohort.covariance, parents), converged)
 
 
 def solve_separately(batch: Sequence[np.ndarray], settings: Settings) -> list[Families]:
     """Return each scan's weights, on a structure of its own."""
     orders = [_canonical_order(signals) for signals in batch]
     moments = [scan_moments(signals[:, order], settings.n_lags) for signals, order in zip(batch, orders, strict=True)]
-    structures = find_structures([scan_evidence(scan) for scan in moments], settings)
+    structures = find_structures([single_pool(scan) for scan in moments], settings)
     solutions = []
     for scan, structure, order in zip(moments, structures, orders, strict=True):
         parents = complete_parents(structure.parents, settings.n_lags, along_edges=False)

@@ -4,12 +4,23 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from skconn.numerics.covariance import complete_covariance, live_mean
 from skconn.numerics.frames import Frames, sampling_variance
 from skconn.numerics.length import fit_length_bias, remove_length_bias
 from skconn.numerics.signals import window_ends
-from skconn.numerics.svar.families import Families, curvature_products, ridge_for, solve_families
+from skconn.numerics.svar import tuning
+from skconn.numerics.svar.cohort import Cohort, CohortGraph, all_edges
+from skconn.numerics.svar.common import CommonSignals
+from skconn.numerics.svar.families import (
+    Families,
+    complete_parents,
+    curvature_products,
+    ridge_for,
+    solve_families,
+    solve_loops,
+)
 from skconn.numerics.svar.moments import Moments, scan_moments
 
 _MAX_AVERAGED_ENTRIES = 2**23
@@ -28,20 +39,32 @@ class CohortModel(NamedTuple):
     ridge: float | None = None  # by default each scan's own, which makes a short scan's weights smaller
     precision: np.ndarray | None = None  # of the cohort's lagged covariance, to fill in dead regions
     length_bias: dict[str, np.ndarray] | None = None
+    common: dict[str, np.ndarray] | None = None  # the fields of `CommonSignals`
+    loop_weights: np.ndarray | None = None  # the cohort's weights, where its graph has loops
 
-    def moments(self, frames: Frames) -> Moments:
+    def completed(self, frames: Frames) -> Moments:
         """Return a scan's moments, with its dead regions filled in."""
         moments = frames.moments or scan_moments(frames, self.n_lags, for_search=False)
-        if frames.live.all() or self.precision is None:
+        if self.precision is None or frames.live.all() or moments.covariance.diagonal().all():
             return moments
         dead = np.tile(~frames.live, self.n_lags + 1)
         return moments._replace(covariance=complete_covariance(moments.covariance, dead, self.precision))
+
+    def moments(self, frames: Frames) -> Moments:
+        """Return the same without the common signals."""
+        moments = self.completed(frames)
+        if self.common is None:
+            return moments
+        return moments._replace(covariance=CommonSignals(**self.common).from_covariance(moments.covariance))
 
     def solve(self, frames: Frames) -> Families:
         """Return a scan's weights. Those from and to a dead region are zero."""
         moments = self.moments(frames) if self.ridge is not None else scan_moments(frames, self.n_lags)
         ridge = ridge_for(self.parents, moments.n_effective, self.shrinkage) if self.ridge is None else self.ridge
-        families = solve_families(moments, self.parents, ridge)
+        if self.loop_weights is None:
+            families = solve_families(moments, self.parents, ridge)
+        else:
+            families = solve_loops(moments, self.parents, ridge, self.loop_weights)
         weights = remove_length_bias(families.weights, self._variance(frames), self.length_bias)
         if not frames.live.all():
             weights = weights * frames.live[:, np.newaxis] * frames.live[self.parents % len(frames.live)]
@@ -54,16 +77,40 @@ class CohortModel(NamedTuple):
         return sampling_variance(frames.scores[window_ends(frames.usable, self.n_lags)])
 
 
-def fit_weight_state(
-    model: CohortModel, cohort: list[Frames], sample: list[Frames], n_effective: float
-) -> dict[str, Any]:
-    """Return the rest of a `CohortModel`, for scans of `n_effective` frames. The `sample` shows the bias of length."""
-    n_regions, n_columns = len(model.parents), len(model.parents) * (model.n_lags + 1)
-    averaged = cohort[:: -(-len(cohort) // max(_MAX_AVERAGED_ENTRIES // n_columns**2, _MIN_AVERAGED_SCANS))]
-    mean = live_mean((model.moments(one).covariance, np.tile(one.live, model.n_lags + 1)) for one in averaged)
+def fit_cohort_model(
+    cohort: Cohort, graph: CohortGraph, scans: list[Frames], halved: list[Frames], penalty: float, shrinkage: float
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return the parents and the optional parts of a `CohortModel`. The `halved` scans show the bias of length."""
+    edges = all_edges(cohort, graph, penalty)
+    (n_columns, n_regions), n_lags = edges.shape, len(edges) // edges.shape[1] - 1
+    parents = complete_parents(np.where(edges.T, np.arange(n_columns), -1), n_lags, along_edges=True)
+    model = CohortModel(n_lags, parents, shrinkage)
+    averaged = scans[:: -(-len(scans) // max(_MAX_AVERAGED_ENTRIES // n_columns**2, _MIN_AVERAGED_SCANS))]
+    mean = live_mean((model.moments(one).covariance, np.tile(one.live, n_lags + 1)) for one in averaged)
     precision = np.linalg.inv(mean + _COMPLETION_FLOOR * np.eye(n_columns)).astype(np.float32)
-    state: dict[str, Any] = {"ridge": ridge_for(model.parents, n_effective, model.shrinkage), "precision": precision}
-    model = model._replace(**state)
+    state: dict[str, Any] = {"ridge": ridge_for(parents, cohort.n_scan_effective, shrinkage), "precision": precision}
+    if cohort.common.loadings.size:
+        state["common"] = cohort.common._asdict()
+    if connected_components(graph.edges, connection="strong")[0] < n_regions:
+        weights = graph.weights[:n_regions] * cohort.scale / cohort.scale[:, np.newaxis]
+        now = (parents >= 0) & (parents < n_regions)
+        state["loop_weights"] = now * np.take_along_axis(weights.T, now * parents, axis=1)
+    if shrinkage:
+        state["length_bias"] = _fit_length_bias(model._replace(**state), halved)
+    return parents, state
+
+
+def fit_neighbours(model: CohortModel, correlation: np.ndarray, halved: list[Frames]) -> dict[str, Any]:
+    """Return the fields that turn a model into a ridge regression of each region on its closest correlates."""
+    closeness = correlation - 3 * np.eye(len(correlation))
+    close = closeness > np.sort(closeness, axis=0)[-tuning.N_NEIGHBOURS - 1 :][0]
+    parents = complete_parents(np.where(close | close.T, np.arange(len(close)), -1), model.n_lags, along_edges=False)
+    fields: dict = {"parents": parents, "ridge": tuning.NEIGHBOUR_RIDGE, "common": None, "loop_weights": None}
+    return fields | {"length_bias": _fit_length_bias(model._replace(**fields, length_bias=None), halved)}
+
+
+def _fit_length_bias(model: CohortModel, halved: list[Frames]) -> dict[str, np.ndarray]:
+    n_regions = len(model.parents)
 
     def denoise(slope: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Noise scales the weights and shifts them: a region's own past, other lags and edges each in their way."""
@@ -75,11 +122,9 @@ def fit_weight_state(
             kept[kinds == kind] = basis @ np.linalg.lstsq(basis, slope[kinds == kind])[0]
         return kept
 
-    if model.shrinkage:
-        state["length_bias"] = fit_length_bias(
-            lambda frames: (model.solve(frames).weights, model._variance(frames)), sample, denoise, model.n_lags
-        )
-    return state
+    return fit_length_bias(
+        lambda frames: (model.solve(frames).weights, model._variance(frames)), halved, denoise, model.n_lags
+    )
 
 
 def refine_weights(
