@@ -1,5 +1,6 @@
 """The node features of a directed graph, and the views of them that keep the regions' amplitudes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,17 +31,18 @@ class NodeFeatures:
         views = {"covariances": Layout.triangle(n_regions), "amplitudes": Layout.dense(n_regions)}
         return {"nodes": Layout.triangle(n_regions), **(views if "mean" in self._amplitudes else {})}
 
-    def compute(self, frames: Frames, title: str) -> dict[str, np.ndarray]:
-        """Return a scan's array for each of the `layouts`."""
+    def compute(self, batch: list[Frames], titles: list[str], device: str) -> dict[str, Sequence[np.ndarray]]:
+        """Return some scans' arrays for each of the `layouts`."""
         if not self._space:
-            return {"nodes": frames.kept.T @ frames.kept / frames.n_usable}
-        if (expected := self._amplitudes.get("units")) and (units := units_of(frames)) and units != expected:
-            raise ValueError(
-                f"{title} has signals that are {_UNITS[units]}, but those that fit saw were {_UNITS[expected]}. "
-                "Prepare all scans alike, or fit with amplitudes=False."
-            )
-        arrays = {"nodes": self._space.embed(frames)}
-        if "mean" in self._amplitudes:
-            scores, gains = relative_amplitudes(frames, self._amplitudes)
-            arrays |= {"covariances": self._space.embed(frames, gains), "amplitudes": scores}
-        return arrays
+            return {"nodes": [frames.kept.T @ frames.kept / frames.n_usable for frames in batch]}
+        for frames, title in zip(batch, titles, strict=True):
+            if (expected := self._amplitudes.get("units")) and (units := units_of(frames)) and units != expected:
+                raise ValueError(
+                    f"{title} has signals that are {_UNITS[units]}, but those that fit saw were {_UNITS[expected]}. "
+                    "Prepare all scans alike, or fit with amplitudes=False."
+                )
+        nodes = self._space.embed_all(batch, [None] * len(batch), device)
+        if "mean" not in self._amplitudes:
+            return {"nodes": nodes}
+        scores, gains = zip(*(relative_amplitudes(frames, self._amplitudes) for frames in batch), strict=True)
+        return {"nodes": nodes, "covariances": self._space.embed_all(batch, gains, device), "amplitudes": scores}

@@ -24,12 +24,13 @@ from skconn.data.checks import check_scans
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scan, Scans, as_scans, region_labels
 from skconn.data.subjects import subjects_of
+from skconn.numerics.devices import check_device, on_host
 from skconn.numerics.frames import Frames, as_frames, sample_frames
 from skconn.numerics.length import halving_sample
 from skconn.numerics.svar import tuning
 from skconn.numerics.svar.cohort import Cohort, CohortGraph, prepare_cohort
 from skconn.numerics.svar.families import Families, edges_of
-from skconn.numerics.svar.moments import Moments, scan_moments
+from skconn.numerics.svar.moments import Moments, batch_moments, scan_moments
 from skconn.numerics.svar.pools import assign_pools, pool_moments
 from skconn.numerics.svar.verdicts import MIN_RESAMPLES, decide_arrows, random_halves, stability_table
 from skconn.numerics.svar.weights import CohortModel, fit_cohort_model, fit_neighbours, refine_weights
@@ -41,6 +42,7 @@ Result = TypeVar("Result")
 
 _MAX_COLUMNS = 10_000  # of the lagged covariance: 0.4 GB
 _MAX_BATCH_ENTRIES = 2**22
+_DEVICE_BATCH_SCALE = 16
 _MAX_KEPT_ENTRIES = 2**27  # of the moments that fit keeps for transform
 
 
@@ -83,6 +85,10 @@ class StructuralConnectivity(ConnectivityTransformer):
         return 8
 
     @property
+    def _device(self) -> str:
+        return getattr(self, "device", "cpu")
+
+    @property
     def common_loadings_(self) -> np.ndarray:
         """How much of each common signal each region holds, of shape (n_signals, n_regions)."""
         common = self.weight_state_.get("common")
@@ -102,7 +108,7 @@ class StructuralConnectivity(ConnectivityTransformer):
         """
         check_is_fitted(self)
         solutions = list(
-            self._solve_each(self._check_scans(X, reset=False), {}, lambda scan, frames, families: families)
+            self._solve_each(self._check_scans(X, reset=False), {}, lambda titles, frames, solutions: solutions)
         )
         weights = np.stack([families.dense(self.n_lags) for families in solutions])
         return Bunch(
@@ -176,6 +182,7 @@ class StructuralConnectivity(ConnectivityTransformer):
         return changed(refine_weights(solved, covariances, in_weights))
 
     def _check_scans(self, X: Scans, *, reset: bool) -> list[Scan]:
+        check_device(self._device)
         scans = check_scans(X, self, reset=reset, n_lags=self.n_lags)
         if (n_regions := scans[0].shape[1]) * (self.n_lags + 1) > _MAX_COLUMNS:
             raise ValueError(
@@ -215,7 +222,10 @@ class StructuralConnectivity(ConnectivityTransformer):
         pooled = [sample.get(index) or scans[index].signals for index in indices]
 
         def measure(batch: list) -> list[Moments]:
-            return [scan_moments(scan, self.n_lags, for_search=False) for scan in batch]
+            if self._device == "cpu":
+                return [scan_moments(scan, self.n_lags, for_search=False) for scan in batch]
+            covariances, n_frames = batch_moments(list(map(as_frames, batch)), self.n_lags, self._device)
+            return [Moments(one, None, n, np.nan) for one, n in zip(on_host(covariances), n_frames, strict=True)]
 
         def moments() -> Iterator[Moments]:
             for count, (scan, result) in enumerate(
@@ -274,36 +284,41 @@ class StructuralConnectivity(ConnectivityTransformer):
     def _rows(self, scans: list[Scan], layouts: dict[str, Layout], reusable: Any) -> Iterator[Row]:
         nodes = NodeFeatures(self.reference_)
 
-        def row(title: str, frames: Frames, families: Families) -> dict[str, Any]:
-            weights = families.dense(self.n_lags)
-            arrays = {"weights": weights, "edges": weights[0]}
-            if self.output == "graph":
-                arrays |= {"lags": weights[1:].sum(axis=0), **nodes.compute(frames, title)}
+        def rows(titles: list[str], batch: list[Frames], solutions: list[Families]) -> Iterator[Row]:
+            views = nodes.compute(batch, titles, self._device) if self.output == "graph" else {}
             if "neighbours" in layouts:
-                arrays["neighbours"] = self._model()._replace(**self.neighbours_).solve(frames).dense(self.n_lags)[0]
-            frames.moments = None
-            values = {name: layout.pack(arrays[name]) for name, layout in layouts.items()}
-            return values | {"solution": families if self.parents_ is None else None}
+                neighbours = self._model()._replace(**self.neighbours_).solve_all(batch, self._device)
+                views["neighbours"] = [families.dense(self.n_lags)[0] for families in neighbours]
+            for index, (frames, families) in enumerate(zip(batch, solutions, strict=True)):
+                weights, frames.moments = families.dense(self.n_lags), None
+                arrays = {"weights": weights, "edges": weights[0], "lags": weights[1:].sum(axis=0)}
+                arrays |= {name: view[index] for name, view in views.items()}
+                values = {name: layout.pack(arrays[name]) for name, layout in layouts.items()}
+                yield values | {"solution": families if self.parents_ is None else None}
 
-        return self._solve_each(scans, reusable or {}, row)
+        return self._solve_each(scans, reusable or {}, rows)
 
     def _solve_each(
-        self, scans: list[Scan], sample: dict[int, Frames], finish: Callable[[str, Frames, Families], Result]
+        self,
+        scans: list[Scan],
+        sample: dict[int, Frames],
+        finish: Callable[[list[str], list[Frames], list[Families]], Iterable[Result]],
     ) -> Iterator[Result]:
-        """Yield ``finish(title, frames, solution)`` for each scan."""
+        """Yield a result a scan, from ``finish(titles, frames, solutions)`` of each batch."""
 
-        def solve(batch: list[int]) -> Iterable[Result]:
-            signals = [scans[index].signals for index in batch]
-            frames = [sample.get(index) or Frames(scans[index].signals) for index in batch]
-            return map(finish, [scans[index].title(index) for index in batch], frames, self._solve(signals, frames))
+        def solve(batch: list[tuple[str, np.ndarray, Frames | None]]) -> Iterable[Result]:
+            titles, signals, _ = map(list, zip(*batch, strict=True))
+            frames = [kept or Frames(raw) for _, raw, kept in batch]
+            return finish(titles, frames, self._solve(signals, frames))
 
-        return self._map(solve, list(range(len(scans))), self.n_jobs, self.verbose)
+        items = [(scan.title(index), scan.signals, sample.get(index)) for index, scan in enumerate(scans)]
+        return self._map(solve, items, self.n_jobs, self.verbose)
 
-    def _solve(self, signals: list[np.ndarray], frames: list[Frames]) -> Iterable[Families]:
+    def _solve(self, signals: list[np.ndarray], frames: list[Frames]) -> list[Families]:
         model = self._model()
-        for one in frames:
+        for one in frames if self._device == "cpu" else ():
             one.moments = model.completed(one)  # for the neighbours too
-            yield model.solve(one)
+        return model.solve_all(frames, self._device)
 
     def _solve_again(self, scans: list[Scan], graphs: Graphs) -> tuple[list[Families], list[np.ndarray]]:
         """Return the solutions behind some scans' graphs, and the covariances that they were solved from."""
@@ -315,7 +330,8 @@ class StructuralConnectivity(ConnectivityTransformer):
     ) -> Iterator[Result]:
         """Yield a result for each scan from batches, which save the gradient solver time, and joblib too."""
         fits = _MAX_BATCH_ENTRIES // (self.n_features_in_ * (self.n_lags + 1)) ** 2
-        size = min(fits, self._batch_size, len(items) // effective_n_jobs(n_jobs))
+        scale = 1 if self._device == "cpu" else _DEVICE_BATCH_SCALE
+        size = min(scale * fits, scale * self._batch_size, len(items) // effective_n_jobs(n_jobs))
         size = max(size, 1) if self.memory is None else 1  # a cache's entry must be one scan's
         batches = [items[start : start + size] for start in range(0, len(items), size)]
         results = parallel_map(

@@ -1,6 +1,6 @@
 """Directed acyclic connectivity from a structural vector autoregression."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -172,7 +172,7 @@ class SVARDagConnectivity(StructuralConnectivity):
         self._warn_of_trouble(n_empty, 0, f"The graphs of {n_empty} of {len(scans)} scans are")
         self._warn_of_trouble(0, n_unconverged, f"The graphs of {n_unconverged} of {len(scans)} scans are")
 
-    def _solve(self, signals: list[np.ndarray], frames: list[Frames]) -> Iterable[Families]:
+    def _solve(self, signals: list[np.ndarray], frames: list[Frames]) -> list[Families]:
         if self.parents_ is not None:
             return super()._solve(signals, frames)
         # joblib's key would tell a memory map or a layout apart.

@@ -1,9 +1,11 @@
 """One scan's covariance and correlations, and what a cohort's have in common."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from skconn.numerics.devices import namespace
 from skconn.numerics.signals import live_regions, standardize, usable_frames
 
 
@@ -39,11 +41,11 @@ def partial_of(covariance: np.ndarray, live: np.ndarray) -> np.ndarray:
     return partial
 
 
-def student_weights(frames: np.ndarray, typical_square: float, freedom: float) -> np.ndarray:
+def student_weights(frames: Any, typical_square: float, freedom: float) -> Any:
     """Return a column that scales frames as Student's t does, so that no spike outweighs the rest."""
-    n_regions = frames.shape[1]
-    distances = np.vecdot(frames, frames) * float(n_regions / typical_square)
-    return np.sqrt((freedom + n_regions) / (freedom + distances))[:, np.newaxis]
+    n_regions = frames.shape[-1]
+    distances = namespace(frames).linalg.vecdot(frames, frames) * float(n_regions / typical_square)
+    return ((freedom + n_regions) / (freedom + distances))[..., None] ** 0.5
 
 
 def live_mean(covariances: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

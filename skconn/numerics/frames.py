@@ -12,6 +12,7 @@ from skconn.numerics.signals import live_regions, usable_frames, z_scores
 MAX_SAMPLED = 1024
 # Frames up to this far apart may share noise. As many lags again show how alike unrelated frames are.
 _NEAR = 10
+_SHORT_GAP = 3
 _FRAMES_A_PRODUCT = 64
 
 
@@ -29,8 +30,11 @@ class Frames:
 
     @property
     def gaps(self) -> float:
-        """The share of usable frames that follow a censored one."""
-        return np.count_nonzero(self.usable[1:] > self.usable[:-1]) / self.n_usable
+        """The share of usable frames that follow a short gap. A long one is as good as a cut."""
+        if self.n_usable == len(self.usable):
+            return 0.0
+        steps = np.diff(np.flatnonzero(self.usable))
+        return np.count_nonzero((steps > 1) & (steps <= 1 + _SHORT_GAP)) / self.n_usable
 
     def thinned(self, seed: int) -> "Frames":
         """Return the scan with a quarter of its frames censored, here and there."""

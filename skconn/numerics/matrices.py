@@ -2,22 +2,25 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.linalg import lapack
 
+from skconn.numerics.devices import diagonal, like, namespace
+
 # Below this size, an eigendecomposition is as quick as the series' many small calls.
 _MIN_SERIES_SIZE = 40
 # For a spectral radius of the Cayley transform, how many triples of terms keep the series' error under 3e-4.
 _TRIPLES = {0.78: 2, 0.84: 2, 0.88: 3, 0.91: 3, 0.94: 4, 0.96: 4}
-_POWER_STEPS = 6
+_POWER_STEPS = 8
 
 
-def map_eigenvalues(function: Callable[[np.ndarray], np.ndarray], matrix: np.ndarray) -> np.ndarray:
-    """Apply a function to a symmetric matrix through its eigenvalues."""
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * function(values)) @ vectors.T
+def map_eigenvalues(function: Callable[[Any], Any], matrices: Any) -> Any:
+    """Apply a function to symmetric matrices through their eigenvalues."""
+    values, vectors = namespace(matrices).linalg.eigh(matrices)
+    return (vectors * function(values)[..., None, :]) @ vectors.mT
 
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
@@ -25,39 +28,48 @@ def inverse_root(matrix: np.ndarray) -> np.ndarray:
     return map_eigenvalues(lambda values: values**-0.5, matrix)
 
 
-def whitened_log(matrix: np.ndarray) -> np.ndarray:
-    """Return the logarithm of a float32 matrix whose spectrum lies around 1, to about four digits.
+def whitened_log(matrices: Any) -> Any:
+    """Return the logarithm of a float32 matrix whose spectrum lies around 1, or of a tensor of them, to four digits.
 
     With the Cayley transform ``Y = (C - I)(C + I)^-1``, it is ``2 atanh(Y)``: one inverse and a few products.
     """
-    size = len(matrix)
-    if size < _MIN_SERIES_SIZE:
-        return map_eigenvalues(np.log, matrix)
-    shifted = matrix.copy()
-    shifted.flat[:: size + 1] += 1
-    root = lapack.strtri(lapack.spotrf(shifted.T, overwrite_a=True)[0], overwrite_c=True)[0]
-    cayley = root @ root.T
+    xp = namespace(matrices)
+    if matrices.shape[-1] < _MIN_SERIES_SIZE:
+        return map_eigenvalues(xp.log, matrices)
+    cayley = _shifted_inverse(matrices)
     cayley *= -2
-    cayley.flat[:: size + 1] += 1
+    diagonal(cayley)[...] += 1
 
-    powers = np.empty((3, size, size), np.float32)  # Y², Y⁴ and Y⁶
-    np.matmul(cayley, cayley.T, out=powers[0])
-    np.matmul(powers[0], powers[0].T, out=powers[1])
-    np.matmul(powers[1], powers[0], out=powers[2])
-    radius = _largest_eigenvalue(powers[2]) ** (1 / 6) + 0.01
-    bound = next((bound for bound in _TRIPLES if radius <= bound), None)
-    if bound is None:
-        return map_eigenvalues(np.log, matrix)
+    powers = xp.empty((3, *cayley.shape), dtype=cayley.dtype, device=cayley.device)  # Y², Y⁴ and Y⁶
+    xp.matmul(cayley, cayley.mT, out=powers[0])
+    xp.matmul(powers[0], powers[0].mT, out=powers[1])
+    xp.matmul(powers[1], powers[0], out=powers[2])
+    radii = _largest_eigenvalues(powers[2]) ** (1 / 6) + 0.01
+    # A batch takes the longest series, so that a scan's result does not depend on the others.
+    bound = next((bound for bound in _TRIPLES if xp is np and radii <= bound), max(_TRIPLES))
 
     # Horner's rule in Y⁶, over triples of terms (Paterson and Stockmeyer).
-    coefficients = _atanh_series(bound)
-    triples = (coefficients[1:].reshape(-1, 3) @ powers.reshape(3, -1)).reshape(-1, size, size)
+    coefficients = like(_atanh_series(bound), cayley)
+    triples = (coefficients[1:].reshape(-1, 3) @ powers.reshape(3, -1)).reshape(-1, *cayley.shape)
     series = triples[-1]
-    for triple in triples[-2::-1]:
+    for index in range(len(triples) - 2, -1, -1):
         series = series @ powers[2]
-        series += triple
-    series.flat[:: size + 1] += coefficients[0]
-    return cayley @ series
+        series += triples[index]
+    diagonal(series)[...] += coefficients[0]
+    logarithms = cayley @ series
+    if (too_wide := radii > bound).any():
+        logarithms[too_wide] = map_eigenvalues(xp.log, matrices[too_wide])
+    return logarithms
+
+
+def _shifted_inverse(matrices: Any) -> Any:
+    """Return the inverse of C + I."""
+    shifted, xp = matrices + 0, namespace(matrices)
+    diagonal(shifted)[...] += 1
+    if xp is not np:
+        return xp.cholesky_inverse(xp.linalg.cholesky(shifted)).contiguous()
+    root = lapack.strtri(lapack.spotrf(shifted.T, overwrite_a=True)[0], overwrite_c=True)[0]
+    return root @ root.T
 
 
 @cache
@@ -67,8 +79,9 @@ def _atanh_series(bound: float) -> np.ndarray:
     return series.convert(kind=Polynomial).coef.astype(np.float32)
 
 
-def _largest_eigenvalue(matrix: np.ndarray) -> float:
-    vector = matrix[matrix.diagonal().argmax()]
+def _largest_eigenvalues(matrices: Any) -> Any:
+    """Eigenvalues here lie below 1, so a few steps of the power method need no rescaling in between."""
+    vectors = matrices @ like(np.sin(np.arange(1.0, matrices.shape[-1] + 1) ** 2)[:, np.newaxis], matrices)
     for _ in range(_POWER_STEPS):
-        vector = matrix @ (vector / (np.sqrt(vector @ vector) + 1e-30))
-    return float(np.sqrt(vector @ vector))
+        before, vectors = vectors, matrices @ vectors
+    return ((vectors.mT @ vectors) / (before.mT @ before + 1e-30))[..., 0, 0] ** 0.5

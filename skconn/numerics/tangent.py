@@ -1,6 +1,6 @@
 """Covariances in the tangent space at a cohort's reference (Varoquaux et al. 2010): nilearn's, and a robust one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from skconn._utils.parallel import parallel_map
 from skconn.numerics.covariance import live_mean, student_weights
+from skconn.numerics.devices import like, on_host, padded
 from skconn.numerics.frames import Frames
 from skconn.numerics.length import fit_length_bias, in_eigenbasis, remove_length_bias
 from skconn.numerics.matrices import inverse_root, map_eigenvalues, whitened_log
@@ -55,7 +56,7 @@ def fit_reference(cohort: Iterable[Frames], sample: list[Frames]) -> dict[str, A
         scores = frames.scores
         autocorrelation = np.vdot(scores[1:], scores[:-1]) / np.vdot(scores, scores)
         n_independent.append(frames.n_usable * (1 - autocorrelation**2) / (1 + autocorrelation**2))
-        return _robust_covariance(frames.kept, frames.live.sum()), frames.live
+        return _robust_covariance(frames.kept, frames.n_usable, frames.live.sum()), frames.live
 
     mean = live_mean(map(covariance, cohort))
     shrinkage = np.asarray(_shrinkage(len(mean), np.mean(n_independent, dtype=float)))
@@ -109,11 +110,31 @@ class TangentSpace:
 
         With `gains`, each region's z-scores are first multiplied by its gain.
         """
-        live, whole = frames.live, frames.live.all()
+        return self.embed_all([frames], [gains])[0]
+
+    def embed_all(self, batch: Sequence[Frames], gains: Sequence[Any], device: str = "cpu") -> list[np.ndarray]:
+        """`embed` some scans, each with its gains or None. On a device, those without dead regions go together."""
+        scores = {one: one.kept if gain is None else one.kept * gain for one, gain in zip(batch, gains, strict=True)}
+        found = {}
+        if together := [one for one in batch if device != "cpu" and one.live.all()]:
+            stack = padded([scores[one] for one in together], device)
+            lengths = like(np.array([one.n_usable for one in together])[:, None, None], stack)
+            found = dict(zip(together, on_host(self._logarithm(stack, lengths, together[0].live)), strict=True))
+        for one in batch:
+            if one not in found:
+                found[one] = self._logarithm(
+                    scores[one] if one.live.all() else scores[one][:, one.live], one.n_usable, one.live
+                )
+        return [self._finish(one, found[one]) for one in batch]
+
+    def _logarithm(self, scores: Any, n_frames: Any, live: np.ndarray) -> Any:
         whitening, floor = self._map(live)
-        scores = frames.kept if gains is None else frames.kept * gains
-        whitened = (scores if whole else scores[:, live]) @ whitening
-        logarithm = whitened_log(_robust_covariance(whitened, len(floor) - floor.trace()) + floor)
+        covariance = _robust_covariance(scores @ like(whitening, scores), n_frames, len(floor) - floor.trace())
+        covariance += like(floor, scores)
+        return whitened_log(covariance)
+
+    def _finish(self, frames: Frames, logarithm: np.ndarray) -> np.ndarray:
+        live, whole = frames.live, frames.live.all()
         if not whole:
             among_live, logarithm = logarithm, np.zeros((len(live), len(live)), np.float32)
             logarithm[np.ix_(live, live)] = among_live
@@ -132,6 +153,6 @@ class TangentSpace:
         return found
 
 
-def _robust_covariance(frames: np.ndarray, typical_square: float) -> np.ndarray:
-    weighted = frames * (student_weights(frames, typical_square, DEGREES_OF_FREEDOM) / len(frames) ** 0.5)
-    return weighted.T @ weighted
+def _robust_covariance(frames: Any, n_frames: Any, typical_square: float) -> Any:
+    weighted = frames * (student_weights(frames, typical_square, DEGREES_OF_FREEDOM) / n_frames**0.5)
+    return weighted.mT @ weighted

@@ -61,7 +61,10 @@ def fit_predictor(
     graphs, encodings = with_covariates(graphs, settings)
     blocks = {name: block.compact().filled() for name, block in graphs.blocks.items()}
     graphs, confounds = graphs.with_blocks(blocks), blocks.pop("confounds", None)
-    features = {name: Features.of(block.values, block.layout.counts, block.share) for name, block in blocks.items()}
+    features = {
+        name: Features.of(block.values, block.layout.counts, block.share, settings.device)
+        for name, block in blocks.items()
+    }
     scores = _Scores(targets, np.empty((len(graphs), 0)) if confounds is None else confounds.values)
 
     paths: list[LinearPath] = []

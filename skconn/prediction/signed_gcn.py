@@ -29,6 +29,7 @@ from skconn.data.graphs import Graphs, as_stack, check_graphs
 from skconn.data.leaks import remember_subjects, warn_of_seen_subjects
 from skconn.data.subjects import inner_folds
 from skconn.data.targets import Targets, check_labels, check_numbers
+from skconn.numerics.devices import check_device
 from skconn.prediction.fitting import Fit, fit_predictor
 from skconn.prediction.loop import Loop, Outcome, run_loop
 from skconn.prediction.predictor import Predictor, sites_of
@@ -186,10 +187,7 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
         super()._validate_params()
         if not (self.linear_path or self.network):
             raise ValueError("linear_path and network are both False, which leaves no model. Set one to True.")
-        if self.device != "cpu":
-            from skconn.nn.runtime import check_device
-
-            check_device(self.device)
+        check_device(self.device)
 
     def _complete(self, X: Any) -> tuple[Predictor, Graphs]:
         check_is_fitted(self)

@@ -145,6 +145,7 @@ def test_inner_folds_keep_subjects_together_and_classes_even():
 
 def test_a_gram_matrix_of_several_batches_equals_the_plain_product(monkeypatch):
     monkeypatch.setattr(solvers, "_VALUES_A_BATCH", 1)
+    monkeypatch.setattr(solvers, "_MIN_COLUMNS", 1000)
     values = np.random.default_rng(0).normal(1, 1, (30, 2500))
     centred = values - values.mean(axis=0)
     assert_allclose(features(values).gram(), centred @ centred.T, atol=0.03)

@@ -7,9 +7,12 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky, lapack, solve_triangular
 from sklearn.utils import gen_batches
 
+from skconn.numerics.devices import on_device, on_host
+
 _INTERCEPT_VARIANCE = 1e3
 _VALUES_A_BATCH = 2**22
 _MIN_BATCH = 1024
+_MIN_COLUMNS = 4096
 _ROUNDING = 1e-6
 
 
@@ -20,25 +23,29 @@ class Features(NamedTuple):
     counts: np.ndarray
     mean: np.ndarray
     share: float
+    device: str = "cpu"  # which multiplies out the Gram matrix, a run of columns at a time
 
     @classmethod
-    def of(cls, values: np.ndarray, counts: np.ndarray | None = None, share: float = 1.0) -> "Features":
+    def of(
+        cls, values: np.ndarray, counts: np.ndarray | None = None, share: float = 1.0, device: str = "cpu"
+    ) -> "Features":
         counts = np.ones(values.shape[1], np.float32) if counts is None else counts
-        return cls(values, counts, values.mean(axis=0, dtype=np.float64).astype(np.float32), share)
+        return cls(values, counts, values.mean(axis=0, dtype=np.float64).astype(np.float32), share, device)
 
     def centred(self, scans: np.ndarray | slice = slice(None)) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield runs of columns, with their centred values in some scans."""
         n_scans, n_features = self.values.shape
-        size = max(_VALUES_A_BATCH // n_scans, _MIN_BATCH)
+        size = max(_VALUES_A_BATCH // n_scans, _MIN_COLUMNS)
         for columns in (slice(start, start + size) for start in range(0, n_features, size)):
             yield columns, self.values[scans, columns] - self.mean[columns]
 
     def gram(self, scans: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return the inner products between some scans' centred features."""
-        gram = np.zeros((len(self.values[scans, :0]),) * 2, np.float32)
+        total = on_device(np.zeros((len(self.values[scans, :0]),) * 2, np.float32), self.device)
         for columns, part in self.centred(scans):
-            part *= np.sqrt(self.counts[columns])
-            gram += part @ part.T
+            part = on_device(np.multiply(part, np.sqrt(self.counts[columns]), out=part), self.device)
+            total += part @ part.T
+        gram = on_host(total)
         # Rounding leaves eigenvalues below zero, which a block that explains all would magnify.
         gram.flat[:: len(gram) + 1] += _ROUNDING * gram.trace() / len(gram) ** 0.5
         return gram

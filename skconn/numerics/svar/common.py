@@ -5,11 +5,12 @@ missing along the loadings, and the graph says what to expect there: expectation
 leaves the same gap, and is filled the same way.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, toeplitz
+from scipy.linalg import eigh
 
+from skconn.numerics.devices import like, namespace
 from skconn.numerics.svar import tuning
 from skconn.numerics.svar.families import regress, unit_filters
 from skconn.numerics.svar.pools import Pools
@@ -38,18 +39,27 @@ class CommonSignals(NamedTuple):
         factors = frames @ self.unmixing.astype(frames.dtype)
         return (frames - factors @ self.loadings.T.astype(frames.dtype)).reshape(windows.shape)
 
-    def from_covariance(self, covariance: np.ndarray) -> np.ndarray:
-        """Return the expected lagged covariance of the own signals."""
+    def from_covariance(self, covariance: Any) -> Any:
+        """Return the expected lagged covariance of the own signals, for one scan or for a tensor of them."""
         if not self.loadings.size:
             return covariance
-        n_regions = len(self.loadings)
-        lags = np.eye(len(covariance) // n_regions)
-        loadings, unmixing = (np.kron(lags, part).astype(covariance.dtype) for part in self[:2])
-        autocovariance = np.einsum("ili->l", covariance[:n_regions].reshape(n_regions, len(lags), n_regions))
-        filling = np.kron(toeplitz(autocovariance / autocovariance[0]), self.variance).astype(covariance.dtype)
+        xp, n_regions, batch = namespace(covariance), len(self.loadings), covariance.shape[:-2]
+        lags = np.arange(covariance.shape[-1] // n_regions)
+        loadings, unmixing = (like(_kronecker(np.eye(len(lags)), part), covariance) for part in self[:2])
+        own_lags = covariance[..., :n_regions, :].reshape(*batch, n_regions, len(lags), n_regions)
+        autocovariance = xp.einsum("...ili->...l", own_lags)
+        autocorrelation = (autocovariance / autocovariance[..., :1])[..., np.abs(lags[:, np.newaxis] - lags)]
         cross = covariance @ unmixing
-        cross -= loadings @ (unmixing.T @ cross + filling) / 2
-        return covariance - np.hstack([loadings, cross]) @ np.hstack([cross, loadings]).T
+        cross -= loadings @ (unmixing.mT @ cross + _kronecker(autocorrelation, like(self.variance, covariance))) / 2
+        loadings = xp.broadcast_to(loadings, cross.shape)
+        removed = xp.concat([loadings, cross], axis=-1) @ xp.concat([cross, loadings], axis=-1).mT
+        return xp.subtract(covariance, removed, out=removed)
+
+
+def _kronecker(outer: Any, inner: Any) -> Any:
+    """numpy's own takes longer than all else that is done to a scan's covariance, and takes no batch."""
+    product = outer[..., :, None, :, None] * inner[:, None, :]
+    return product.reshape(*outer.shape[:-2], outer.shape[-2] * len(inner), -1)
 
 
 def find_common_signals(correlation: np.ndarray, n_effective: float) -> CommonSignals:

@@ -1,11 +1,12 @@
 """One scan's weights on a known structure: a ridge regression for each region, corrected for any loops."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from skconn._utils.jit import compiled, inlined, inner
+from skconn.numerics.devices import like, namespace, on_host
 from skconn.numerics.svar.moments import Moments
 
 _MIN_VARIANCE = 1e-4
@@ -70,6 +71,20 @@ def solve_families(moments: Moments, parents: np.ndarray, ridge: float) -> Famil
     """Return the weights that minimise each region's residual variance, with `ridge` added to its parents'."""
     weights, noise_variances = _solve(moments.covariance, parents, ridge, np.zeros(parents.shape))
     return Families(parents, weights.astype(np.float32), noise_variances, moments.n_frames, ridge)
+
+
+def solve_batch(covariances: Any, n_frames: list[int], parents: np.ndarray, ridge: float) -> list[Families]:
+    """`solve_families` for a tensor of covariances on a device, where padding gets unit variance and so no weight."""
+    torch = namespace(covariances)
+    columns = np.c_[parents, np.arange(len(parents))]
+    used, index = like(columns >= 0, covariances), torch.as_tensor(columns.clip(0), device=covariances.device)
+    families = (covariances[:, index[:, :, None], index[:, None]] * used[:, :, None] * used[:, None]).double()
+    families.diagonal(0, -2, -1)[..., :-1] += 1 + (ridge - 1) * used[:, :-1].double()
+    cross = families[..., :-1, -1:]
+    weights = torch.cholesky_solve(cross, torch.linalg.cholesky(families[..., :-1, :-1]))
+    noise = (families[..., -1, -1] - (weights * cross).sum((-2, -1))).clamp(min=1e-12)
+    scans = zip(on_host(weights[..., 0].float()), on_host(noise), n_frames, strict=True)
+    return [Families(parents, *scan, ridge) for scan in scans]
 
 
 def solve_loops(moments: Moments, parents: np.ndarray, ridge: float, start: np.ndarray) -> Families:

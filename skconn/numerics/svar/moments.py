@@ -1,10 +1,12 @@
 """All that the solvers need of a scan: its lagged covariance, and how much evidence that holds."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skconn._utils.jit import compiled
+from skconn.numerics.devices import namespace, padded
 from skconn.numerics.frames import Frames, as_frames
 from skconn.numerics.signals import window_ends
 from skconn.numerics.svar.orientation import coskewness
@@ -27,10 +29,36 @@ def scan_moments(scan: Frames | np.ndarray, n_lags: int, for_search: bool = True
     ends = window_ends(frames.usable, n_lags)
     windows = frames.scores[ends[:, np.newaxis] - np.arange(n_lags + 1)].reshape(len(ends), -1)
     windows *= np.float32(len(ends) ** -0.5)
+    covariance = windows.T @ windows if n_lags < 2 else _by_diagonals(windows, frames.scores, ends)
     if not for_search:
-        return Moments(windows.T @ windows, None, len(ends), np.nan)
+        return Moments(covariance, None, len(ends), np.nan)
     n_effective = len(ends) / redundancy(frames.scores, frames.usable, n_lags)
-    return Moments(windows.T @ windows, coskewness(frames.scores) / frames.n_usable, len(ends), n_effective)
+    return Moments(covariance, coskewness(frames.scores) / frames.n_usable, len(ends), n_effective)
+
+
+def batch_moments(batch: Sequence[Frames], n_lags: int, device: str) -> tuple[Any, list[int]]:
+    """Return some scans' lagged covariances as one tensor on a device, and their numbers of windows."""
+    scores, ends = padded([one.scores for one in batch], device), [window_ends(one.usable, n_lags) for one in batch]
+    weights = padded([np.bincount(some, minlength=scores.shape[1]) * len(some) ** -0.5 for some in ends], device)
+    windows = namespace(scores).concat([scores.roll(lag, 1) for lag in range(n_lags + 1)], axis=-1) * weights[..., None]
+    return windows.mT @ windows, list(map(len, ends))
+
+
+def _by_diagonals(windows: np.ndarray, scores: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return the windows' Gram matrix. Along a diagonal, its blocks differ only at the ends of each run of windows."""
+    n_regions, n_columns = scores.shape[1], windows.shape[1]
+    gram = np.empty((n_columns, n_columns), np.float32)
+    np.matmul(windows[:, :n_regions].T, windows, out=gram[:n_regions])
+    gram[n_regions:, :n_regions] = gram[:n_regions, n_regions:].T
+    gained, lost = np.setdiff1d(ends - 1, ends), np.setdiff1d(ends, ends - 1)
+    edges = scores[np.r_[gained, lost][:, np.newaxis] - np.arange(n_columns // n_regions - 1)].reshape(
+        2 * len(lost), -1
+    )
+    signed = edges * (np.repeat(np.array([1, -1], np.float32), len(lost)) / len(ends))[:, np.newaxis]
+    for start in range(0, n_columns - n_regions, n_regions):
+        rows, next_rows = slice(start, start + n_regions), slice(start + n_regions, start + 2 * n_regions)
+        np.add(gram[rows, :-n_regions], signed[:, rows].T @ edges, out=gram[next_rows, n_regions:])
+    return gram
 
 
 @compiled

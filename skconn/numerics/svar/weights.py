@@ -18,10 +18,11 @@ from skconn.numerics.svar.families import (
     complete_parents,
     curvature_products,
     ridge_for,
+    solve_batch,
     solve_families,
     solve_loops,
 )
-from skconn.numerics.svar.moments import Moments, scan_moments
+from skconn.numerics.svar.moments import Moments, batch_moments, scan_moments
 
 _MAX_AVERAGED_ENTRIES = 2**23
 _MIN_AVERAGED_SCANS = 32
@@ -65,6 +66,19 @@ class CohortModel(NamedTuple):
             families = solve_families(moments, self.parents, ridge)
         else:
             families = solve_loops(moments, self.parents, ridge, self.loop_weights)
+        return self._finish(frames, families)
+
+    def solve_all(self, batch: list[Frames], device: str) -> list[Families]:
+        """`solve` some scans. On a device, those without dead regions go together, unless the graph has loops."""
+        together, solved = [one for one in batch if one.live.all()], {}
+        if device != "cpu" and together and self.ridge is not None and self.loop_weights is None:
+            covariances, n_frames = batch_moments(together, self.n_lags, device)
+            if self.common is not None:
+                covariances = CommonSignals(**self.common).from_covariance(covariances)
+            solved = dict(zip(together, solve_batch(covariances, n_frames, self.parents, self.ridge), strict=True))
+        return [self._finish(one, solved[one]) if one in solved else self.solve(one) for one in batch]
+
+    def _finish(self, frames: Frames, families: Families) -> Families:
         weights = remove_length_bias(families.weights, self._variance(frames), self.length_bias)
         if not frames.live.all():
             weights = weights * frames.live[:, np.newaxis] * frames.live[self.parents % len(frames.live)]
