@@ -7,7 +7,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from skconn import ConfoundRemover, FunctionalConnectivity, Scan, SignedGCNClassifier, TaskAwareDagPipeline
+from skconn import ConfoundRemover, FunctionalConnectivity, Graphs, Scan, SignedGCNClassifier, TaskAwareDagPipeline
 from skconn.benchmark import make_model, run_benchmark, score_models
 from skconn.datasets import make_cohort
 from skconn.io import exclude_scans
@@ -168,3 +168,14 @@ def test_an_existing_file_is_kept(report, cohort, tmp_path):
     with pytest.raises(FileExistsError):
         report(cohort.scans, cohort.labels)
     assert (tmp_path / "report.html").read_text() == "mine"
+
+
+def test_an_arrow_is_shown_only_where_its_direction_is_decided(report):
+    weights, y = np.random.default_rng(0).normal(size=(40, 4, 4)) * np.tri(4, k=-1), np.arange(40) % 2
+    weights[:, 1, 0] += 6 * y
+    weights[:, 3, 2] += 3 * y
+    decided = np.zeros((4, 4), bool)
+    decided[3, 2] = True
+    page = report(Graphs.from_array(weights, decided=decided), y)
+    assert [row[:3] for row in page.tables["edges"][1:3]] == [["1", "—?", "0"], ["3", "→", "2"]]
+    assert "direction is undecided" in page.text

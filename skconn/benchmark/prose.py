@@ -17,10 +17,10 @@ _PHRASES = {
     "ComBat": "harmonisation of sites by ComBat",
     "ConfoundRemover": "removal of confounds",
     "CovariateEncoder": "what is known of each scan",
-    "CPMRegressor": "connectome-based predictive modelling (Shen et al., 2017)",
+    "CPMRegressor": "connectome-based predictive modelling",
     "FeedbackConnectivity": "directed graphs with loops from a structural vector autoregression",
     "FunctionalConnectivity": "functional connectivity",
-    "GeometricTangent": "tangent connectivity (Varoquaux et al., 2010)",
+    "GeometricTangent": "tangent connectivity",
     "GridSearchCV": "a grid search",
     "KernelRidgeRegressor": "kernel ridge regression on the correlation between scans' connectomes",
     "LogisticRegression": "logistic regression",
@@ -28,8 +28,14 @@ _PHRASES = {
     "SignedGCNClassifier": "a signed graph convolutional classifier",
     "SignedGCNRegressor": "a signed graph convolutional regressor",
     "SVARDagConnectivity": "directed acyclic graphs from a structural vector autoregression",
-    "TaskAwareDagPipeline": "task-aware directed graphs and their classifier (Yu et al., 2022)",
-    "TaskAwareDagRegressor": "task-aware directed graphs and their regressor (Yu et al., 2022)",
+    "TaskAwareDagPipeline": "task-aware directed graphs and their classifier",
+    "TaskAwareDagRegressor": "task-aware directed graphs and their regressor",
+}
+_SOURCES = {
+    "CPMRegressor": "Shen et al., 2017",
+    "GeometricTangent": "Varoquaux et al., 2010",
+    "TaskAwareDagPipeline": "Yu et al., 2022",
+    "TaskAwareDagRegressor": "Yu et al., 2022",
 }
 _BESIDE_THE_RESULT = {"device", "memory", "n_jobs", "output", "verbose"}
 _MAX_LISTED = 12
@@ -50,7 +56,8 @@ def describe(value: Any) -> str:
             if name not in _BESIDE_THE_RESULT and repr(part) != repr(defaults.get(name))
         ]
         name = type(value).__name__
-        return _PHRASES.get(name, name) + (f" ({'; '.join(settings)})" if settings else "")
+        notes = "; ".join([*filter(None, [_SOURCES.get(name)]), *settings])
+        return _PHRASES.get(name, name) + (f" ({notes})" if notes else "")
     if isinstance(value, dict):
         return ", ".join(f"{key} of {describe(part)}" for key, part in value.items())
     if isinstance(value, list | tuple | np.ndarray):

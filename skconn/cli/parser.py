@@ -93,13 +93,12 @@ def _benchmark(parser: ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run the folds on this Dask cluster")
     add("-o", "--output", type=Path, metavar="TABLE", help="write a row a model and fold, as .tsv, .csv or .xlsx")
     add("--predictions", type=Path, metavar="TABLE", help="write each scan's held-out prediction")
-    add("--report", type=Path, metavar="HTML", help="write a self-contained report")
+    _report(parser)
 
 
 def _compare(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", nargs="+", help=_SOURCE_HELP)
-    _cohort(parser)
+    _scans(parser)
     _target(parser, required=True)
     _method(parser)
     add("--level", choices=["edges", "networks", "regions"], default="edges", help="what to test (default: edges)")
@@ -111,8 +110,7 @@ def _compare(parser: ArgumentParser) -> None:
 
 def _connect(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", nargs="+", help=_SOURCE_HELP)
-    _cohort(parser)
+    _scans(parser)
     add("-o", "--output", type=Path, required=True, metavar="FOLDER", help="where to write")
     _method(parser)
 
@@ -127,20 +125,18 @@ def _method(parser: ArgumentParser) -> None:
 
 def _fit(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("source", nargs="+", help=_SOURCE_HELP)
-    _cohort(parser)
+    _scans(parser)
     _target(parser, required=True)
     _confounds(parser)
     add("--model", default="tbds", metavar="NAME", help="such as tangent, svar, tbds or affinity (default: tbds)")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the model's file, such as model.skops")
-    add("--report", type=Path, metavar="HTML", help="write a self-contained report")
+    _report(parser)
 
 
 def _predict(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, help="a file from skconn fit or skconn.io.save_model")
-    add("source", nargs="+", help=_SOURCE_HELP)
-    _cohort(parser)
+    _scans(parser)
     add("-o", "--output", type=Path, metavar="TABLE", help="write a .tsv, .csv or .xlsx file, instead of printing")
     coverage = _number(float, "between 0 and 1", lambda value: 0 < value < 1)
     add("--coverage", type=coverage, default=0.9, metavar="SHARE", help="of the intervals for numbers (default: 0.9)")
@@ -148,7 +144,12 @@ def _predict(parser: ArgumentParser) -> None:
     _target(parser, required=False, has_task=False)
     add("--versus", nargs="+", type=Path, default=[], metavar="MODEL", help="compare with these saved models")
     _unit(parser)
-    add("--report", type=Path, metavar="HTML", help="write a self-contained report")
+    _report(parser)
+
+
+def _scans(parser: ArgumentParser) -> None:
+    parser.add_argument("source", nargs="+", help=_SOURCE_HELP)
+    _cohort(parser)
 
 
 def _target(parser: ArgumentParser, *, required: bool, has_task: bool = True) -> None:
@@ -163,6 +164,10 @@ def _target(parser: ArgumentParser, *, required: bool, has_task: bool = True) ->
 def _confounds(parser: ArgumentParser) -> None:
     parser.add_argument("--confounds", nargs="+", default=[], metavar="COLUMN", help="models remove their effects")
     parser.add_argument("--combat", action="store_true", help="models harmonise the sites' graphs by ComBat")
+
+
+def _report(parser: ArgumentParser) -> None:
+    parser.add_argument("--report", type=Path, metavar="HTML", help="write a self-contained report")
 
 
 def _unit(parser: ArgumentParser) -> None:
