@@ -320,6 +320,12 @@ def test_a_number_is_regressed_and_scored_on_another_cohort_beside_another_model
     assert f"{np.corrcoef(predicted, AGE[12:])[0, 1]:.3f} [" in printed
 
 
+def test_a_baseline_predicts_without_the_confounds_that_it_trained_with():
+    assert skconn("fit data --label age --model cpm --confounds site -o model.skops") == 0
+    assert skconn("predict model.skops data/NYU_0050000_rois_ho.1D -o new.tsv") == 0
+    assert read("new.tsv")["prediction"].item() == pytest.approx(load_model("model.skops").predict(SIGNALS[:1]).item())
+
+
 def test_compare_names_regions_and_equals_the_python_interface():
     pd.DataFrame({"name": list("abcdef"), "network": list("xxxyyy")}).to_csv("regions.csv", index=False)
     line = "compare data --method correlation --regions regions.csv --permutations 99"

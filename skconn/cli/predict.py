@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
+from skconn.baselines import ResidualPipeline
 from skconn.benchmark import brain_age_gap, score_models
 from skconn.benchmark.predictions import fitted_target_names, predict
 from skconn.cli.benchmark import print_scores
@@ -59,7 +60,7 @@ def _parts(model: Any) -> list[Any]:
 
 
 def _columns_read_by(model: Any) -> list[str]:
-    parts = _parts(model)
+    parts = [part for part in _parts(model) if not isinstance(part, ResidualPipeline)]  # It needs them only to fit.
     return [
         name
         for part in parts
