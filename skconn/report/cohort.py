@@ -16,7 +16,6 @@ from skconn.data.scans import as_scans
 from skconn.data.subjects import inner_folds
 from skconn.data.targets import is_measurement
 from skconn.inspection import qc_fc
-from skconn.numerics.signals import live_regions
 from skconn.plotting import MotionDisplay
 from skconn.plotting.style import color, literal, open_frame
 from skconn.report.figures import embed
@@ -75,7 +74,7 @@ def list_dead_regions(cohort: Cohort) -> pd.DataFrame:
     counts = []
     for atlas, X in by_atlas(cohort.X).items():
         scans: Any = X.scans if isinstance(X, Graphs) else as_scans(X)
-        live = X.live if isinstance(X, Graphs) else np.array([live_regions(scan.signals) for scan in scans])
+        live = X.live if isinstance(X, Graphs) else np.array([scan.live for scan in scans])
         names = [f"{atlas}: {name}" if atlas else name for name in scans[0].region_names or range(live.shape[1])]
         counts.append(pd.DataFrame(~live, columns=names).groupby(groups_of(cohort)).sum().T[~live.all(axis=0)])
     table = pd.concat(counts).rename_axis(index="Region", columns=None).rename(columns=_counted)
