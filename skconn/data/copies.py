@@ -16,6 +16,8 @@ _SKETCH_FRAMES, _SKETCH_REGIONS, _SKETCH_ENTRIES = 24, 64, 1500
 _SKETCH_DISTANCE = 0.4
 # The mean gap in standard deviations that rounding may leave between copies. Between people it is about 1.
 _ROUNDING = 0.05
+# For graphs, the largest gap, in standard deviations between scans.
+_GRAPH_ROUNDING, _FEWEST_ENTRIES = 0.01, 6
 
 
 def find_originals(X: Sequence[Scan] | Graphs) -> np.ndarray:
@@ -24,13 +26,7 @@ def find_originals(X: Sequence[Scan] | Graphs) -> np.ndarray:
     A copy may be rescaled, rounded, cut at one end or censored otherwise. Of graphs, only near-equal ones count.
     """
     if isinstance(X, Graphs):
-        values = X.blocks[X.channels[-1]].values
-        entries = np.random.default_rng(0).permutation(values.shape[1])[:_SKETCH_ENTRIES]
-        # Graphs that are empty or uniform are equal without being copies.
-        return _first_of_each(
-            values[:, entries] - values[:, entries].mean(axis=0),
-            lambda i, j: bool(np.abs(values[i] - values[j]).max() < _ROUNDING**2 * values[i].std()),
-        )
+        return _original_graphs(X.blocks[X.channels[-1]].values)
     by_start, by_end = (_aligned_originals([scan.signals[::step] for scan in X]) for step in (1, -1))
     return by_start[by_end]
 
@@ -39,6 +35,17 @@ def join_copies(subjects: np.ndarray, originals: np.ndarray) -> np.ndarray:
     """Make one subject of those who share a recording."""
     links = coo_array((np.ones(len(subjects)), (subjects, subjects[originals])), shape=(subjects.max() + 1,) * 2)
     return connected_components(links, directed=False)[1][subjects].astype(int)
+
+
+def _original_graphs(values: np.ndarray) -> np.ndarray:
+    """Graphs that are empty, or differ in only a few entries, can be equal without being copies."""
+    varying = np.flatnonzero(values.max(axis=0) > values.min(axis=0))
+    if len(varying) < _FEWEST_ENTRIES:
+        return np.arange(len(values))
+    sample = values[:, np.random.default_rng(0).permutation(varying)[:_SKETCH_ENTRIES]]
+    sketches = sample - sample.mean(axis=0)
+    tolerance = _GRAPH_ROUNDING * sketches.std()
+    return _first_of_each(sketches, lambda i, j: values[i].any() and np.abs(values[i] - values[j]).max() < tolerance)
 
 
 def _aligned_originals(cohort: list[np.ndarray]) -> np.ndarray:

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from skconn import AcquisitionWarning, FunctionalConnectivity, Scan
+from skconn import AcquisitionWarning, FunctionalConnectivity, Graphs, Scan, SVARDagConnectivity
 from skconn.benchmark import run_benchmark
 from skconn.benchmark.acquisition import score_acquisition
 from skconn.benchmark.cohort import check_cohort
@@ -53,6 +53,19 @@ def test_copies_under_other_names_stay_in_one_fold(as_graphs):
         results, predictions = run_benchmark(X, y, model, return_predictions=True)
     assert predictions.groupby(predictions["scan"] % 60)["fold"].nunique().max() == 1
     assert results["accuracy"].mean() < 0.65
+
+
+@pytest.mark.filterwarnings("ignore:The cohort's graph is empty")
+@pytest.mark.parametrize("transformer", [SVARDagConnectivity(), FunctionalConnectivity("uniform")], ids=repr)
+def test_empty_or_uniform_graphs_are_not_copies(transformer):
+    graphs = transformer.set_params(output="matrix").fit_transform(np.random.default_rng(0).normal(size=(9, 60, 4)))
+    assert find_originals(graphs).tolist() == list(range(9))
+
+
+def test_graphs_of_few_edges_are_not_copies_by_chance():
+    weights = np.zeros((2000, 5, 5))
+    weights[:, 0, 1:3] = np.random.default_rng(0).normal([0.6, -0.6], 0.05, (2000, 2))
+    assert len(set(find_originals(Graphs.from_array(weights)))) == 2000
 
 
 def test_graphs_score_as_their_scans_do():
