@@ -78,7 +78,7 @@ def times(_: Path) -> None:
             spent = {test: seconds(compare_groups, graphs, y, **options) for test, options in TESTS.items()} | {
                 "`associate_edges`": seconds(associate_edges, graphs, [scan.covariates["age"] for scan in scans]),
                 "`qc_fc`": seconds(qc_fc, graphs),
-                "`to_networkx`": seconds(to_networkx, graphs[:100]) * n_scans / 100,
+                "`to_networkx`": sum(seconds(to_networkx, graphs[k : k + 100]) for k in range(0, n_scans, 100)),
                 "`name_regions`": spent["`name_regions`"],
                 "The transformer": seconds(step.fit_transform, scans),
                 "The transformer in `ComBat`": seconds(ComBat(step).fit_transform, scans),
@@ -94,8 +94,10 @@ def false_alarms(folder: Path) -> None:
     sites, n_scans = np.unique(columns["site"], return_inverse=True)[1], len(scans)
     draws = {
         "Random labels": (compare_groups, lambda rng: rng.random(n_scans) < 0.5),
-        "One in ten is a patient": (compare_groups, lambda rng: rng.random(n_scans) < 0.1),
-        "Labels follow site": (compare_groups, lambda rng: rng.random(n_scans) < rng.uniform(0.1, 0.9, 99)[sites]),
+        "One in eight is a patient, by site": (
+            compare_groups,
+            lambda rng: rng.random(n_scans) < rng.uniform(0, 0.25, 99)[sites],
+        ),
         "A skewed score follows site and motion": (
             associate_edges,
             lambda rng: rng.exponential(size=n_scans) + rng.normal(size=99)[sites] + 5 * columns["motion"],
