@@ -160,7 +160,7 @@ def unequal_spread(_: Path) -> None:
         rate = alarm_rate(
             lambda rng, y=y, s=scale, **o: compare_groups(s * rng.normal(size=(len(y), 20, 20)), y, **o), 400
         )
-        rows[f"{n_patients}, {n_controls}"] = {"Patients' spread": str(spread), "Cohorts with a false alarm": rate}
+        rows[f"{n_patients} patients of spread {spread}, {n_controls} controls"] = {"Cohorts with a false alarm": rate}
     show(rows)
 
 

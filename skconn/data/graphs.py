@@ -234,8 +234,8 @@ class Graphs(NDArrayOperatorsMixin):
             return self._holding(result, kept)
         records = [self.scans[scan].of_regions(regions) for scan in kept]
         is_named = len(set(names)) == len(names) == (result.shape[1] if result.ndim == 4 else 1)
-        decided = None if self.decided is None or is_transposed else self.decided[np.ix_(regions, regions)]
-        traits = self.traits | {"decided": decided}
+        has_verdicts = self.decided is not None and not is_transposed and names[0] == self.channels[0]
+        traits = self.traits | {"decided": np.asarray(self.decided)[np.ix_(regions, regions)] if has_verdicts else None}
         return Graphs.from_array(result, records, self.live[kept][:, regions], names if is_named else None, **traits)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:

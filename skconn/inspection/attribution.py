@@ -1,7 +1,7 @@
 """How much each edge adds to a fitted model's scores, on a set of scans with known targets."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,20 +21,29 @@ from skconn.inspection.regions import carried, describe_regions
 _SCANS_A_BATCH = 8
 
 
+class _Atlas(NamedTuple):
+    name: str | None  # None for a model's only one
+    transformer: Any
+    regions: pd.DataFrame
+    decided: np.ndarray | None
+
+    def describe(self, edges: pd.DataFrame) -> pd.DataFrame:
+        table = name_edges(edges, self.regions, self.decided)
+        return table if self.name is None else table.assign(atlas=self.name)
+
+
 def attribute_edges(steps: Sequence[Any], X: Any, targets: Targets, contrasts: Contrasts) -> pd.DataFrame:
     """Return a row an edge and contrast, with its ``importance`` and ``slope``."""
     *transformers, head = steps
     index = connectivity_index(transformers)
     scans = transform_through(transformers[: index or 0], X)
     inputs = transform_through(transformers[index or 0 :], scans)
-    atlases = dict(_atlases(head if index is None else steps[index], scans))
+    atlases = list(_atlases(head if index is None else steps[index], scans))
     weights = _regression_weights(targets, contrasts, as_names(getattr(head, "confounds", None)), inputs)
     columns = contrasts.columns if targets.are_numbers else _columns_of(head.classes_, contrasts.groups)
     if hasattr(head, "attribute"):
-        parts = [
-            _of_graphs(head, check_graphs(inputs), atlas, bool(place), regions, columns, weights)
-            for place, (atlas, (_, regions)) in enumerate(atlases.items())
-        ]
+        graphs = check_graphs(inputs)
+        parts = [_of_graphs(head, graphs, atlas, atlas is not atlases[0], columns, weights) for atlas in atlases]
         edges, values = pd.concat([part[0] for part in parts]), np.concatenate([part[1] for part in parts], axis=-1)
     elif hasattr(head, "coef_") and index is not None:
         vectors, coef = np.asarray(inputs), np.atleast_2d(head.coef_)
@@ -50,21 +59,16 @@ def attribute_edges(steps: Sequence[Any], X: Any, targets: Targets, contrasts: C
     return contrasts.tabulate(edges, importance=values[0], slope=values[1])
 
 
-def _atlases(step: Any, scans: Any, atlas: str | None = None) -> Iterator[tuple[str | None, tuple[Any, pd.DataFrame]]]:
-    """Yield each atlas's name, or None for the only one, with its transformer and its regions."""
+def _atlases(step: Any, X: Any, name: str | None = None) -> Iterator[_Atlas]:
     if isinstance(step, ConnectivityAdjuster):
-        yield from _atlases(step.connectivity_, scans, atlas)
+        yield from _atlases(step.connectivity_, X, name)
     elif isinstance(step, AtlasUnion):
         for name, transformer in step.transformers_.items():
-            yield from _atlases(transformer, in_atlas(scans, name), name)
+            yield from _atlases(transformer, in_atlas(X, name), name)
     elif hasattr(step, "n_features_in_"):
-        records, labels = carried_records(scans), region_labels(step)
-        yield atlas, (step, describe_regions(records, len(labels), carried(records, "region_names") or labels))
-
-
-def _named(edges: pd.DataFrame, regions: pd.DataFrame, atlas: str | None) -> pd.DataFrame:
-    table = name_edges(edges, regions)
-    return table if atlas is None else table.assign(atlas=atlas)
+        records, labels = carried_records(X), region_labels(step)
+        regions = describe_regions(records, len(labels), carried(records, "region_names") or labels)
+        yield _Atlas(name, step, regions, X.decided if isinstance(X, Graphs) else getattr(step, "decided_", None))
 
 
 def _columns_of(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -94,14 +98,13 @@ def _regression_weights(targets: Targets, contrasts: Contrasts, confounds: list[
 def _of_graphs(
     head: Any,
     graphs: Graphs,
-    atlas: str | None,
+    atlas: _Atlas,
     is_further: bool,
-    regions: pd.DataFrame,
     columns: np.ndarray,
     weights: np.ndarray,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """Return one atlas's edges, and their importances and slopes, of shape (2, n_contrasts, n_edges)."""
-    blocks = {name: graphs.blocks[f"{atlas}: {name}" if is_further else name].filled() for name in graphs.channels}
+    blocks = {name: graphs.blocks[f"{atlas.name}: {name}" if is_further else name].filled() for name in graphs.channels}
     own = Graphs(blocks, graphs.scans, graphs.channels)
     edges, stack = list_edges(own, range(len(blocks)), all_loops=True), as_stack(own)
     mean, spread = stack.mean(axis=0), stack.std(axis=0)
@@ -109,18 +112,18 @@ def _of_graphs(
     sums = np.zeros((2, len(columns), *stack.shape[1:]))
     for batch in gen_batches(len(stack), _SCANS_A_BATCH):
         some = graphs.select(np.arange(batch.start, batch.stop))
-        attributions = (head.attribute(some, atlas) if is_further else head.attribute(some))[:, columns]
+        attributions = (head.attribute(some, atlas.name) if is_further else head.attribute(some))[:, columns]
         sums[0] += np.einsum("kn,nk...->k...", weights[:, batch], attributions)
         sums[1] += np.einsum("n...,nk...->k...", (stack[batch] - mean) / spread, attributions) / len(stack)
 
     channels, sources, targets = positions_of(edges)
     mirrored = sums[..., channels, targets, sources] * (~edges["directed"].to_numpy() & (sources != targets))
-    return _named(edges, regions, atlas), sums[..., channels, sources, targets] + mirrored
+    return atlas.describe(edges), sums[..., channels, sources, targets] + mirrored
 
 
-def _edges_of_vector(atlases: dict, later_steps: Sequence[Any]) -> pd.DataFrame:
+def _edges_of_vector(atlases: list[_Atlas], later_steps: Sequence[Any]) -> pd.DataFrame:
     """Return the edges that reach the linear model, by following a name for each through scalers and selectors."""
-    edges = pd.concat([_named(step.list_features(), regions, atlas) for atlas, (step, regions) in atlases.items()])
+    edges = pd.concat([atlas.describe(atlas.transformer.list_features()) for atlas in atlases])
     names = given = edges.reset_index().index.astype(str)
     for step in later_steps:
         if hasattr(step, "feature_names_in_"):  # It was fitted on a DataFrame, and accepts no other names.

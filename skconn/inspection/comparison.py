@@ -277,13 +277,14 @@ class _Test:
             correction: Correction
             if method == "nbs":
                 correction = NetworkBased(observed, n_permutations, rows[ENDS].to_numpy()[tested], threshold)
-                columns["component"][:, tested] = correction.components
             else:
                 correction = (Maximum if method == "max" else FalseDiscoveryRate)(observed, n_permutations)
             orders = self.design.shuffles(n_permutations, check_random_state(random_state))
             columns["p_value"][:, tested], columns["p_corrected"][:, tested] = permutation_p_values(
                 self.labels, residuals[:, is_tested], self.nuisance, orders, correction, verbose
             )
+            if isinstance(correction, NetworkBased):
+                columns["component"][:, tested] = correction.components
         table = self.contrasts.tabulate(rows, **columns)
         return table.sort_values(["p_corrected", "statistic"], key=abs, ascending=[True, False], ignore_index=True)
 

@@ -9,6 +9,7 @@ from scipy.stats import chi2, false_discovery_control
 
 # With this many chance edges at each region, components stay small; from about one, they join across the brain.
 _CHANCE_DEGREE = 0.5
+_CROWDED_SHARE = 0.02
 
 
 class Correction(ABC):
@@ -64,33 +65,47 @@ class NetworkBased(Correction):
 
     def __init__(self, observed: np.ndarray, n_permutations: int, ends: np.ndarray, threshold: float | None) -> None:
         super().__init__(observed, n_permutations)
-        self._ends, self._n_regions = ends, ends.max() + 1
-        chance = _CHANCE_DEGREE * len(np.unique(ends)) / ends.size
-        self.threshold = min(chance, 0.05) if threshold is None else threshold
-        self._cutoff = np.float32(chi2.isf(self.threshold, 1))
-        self._passed: list[tuple[np.ndarray, ...]] = []
-
-        contrasts, edges, excess = self._past_threshold(self.observed, 0)
-        labels, sizes = self._components(contrasts, edges, excess)
-        self._sizes = np.zeros(observed.shape)
-        self._sizes[contrasts, edges] = sizes[labels]
-        #: Each edge's set, numbered from 1 by falling size, or 0.
+        self._ends, self._n_regions, self._n_joined = ends, ends.max() + 1, len(np.unique(ends))
+        self._is_automatic = threshold is None
+        self._cutoff = np.float32(chi2.isf(threshold or min(_CHANCE_DEGREE * self._n_joined / ends.size, 0.05), 1))
+        self._passed = [self._past_threshold(self.observed, 0, 0)]
+        #: Once `p_values` has run, each edge's set, numbered from 1 by falling size, or 0.
         self.components = np.zeros(observed.shape, int)
-        self.components[contrasts, edges] = 1 + np.argsort(np.argsort(-sizes))[labels]
 
     def add(self, null: np.ndarray, batch: slice) -> None:
-        self._passed.append(self._past_threshold(null.reshape(-1, null.shape[-1]), batch.start))
+        self._passed.append(self._past_threshold(null.reshape(-1, null.shape[-1]), len(self.observed), batch.start))
 
     def p_values(self) -> np.ndarray:
+        n_contrasts = len(self.observed)
         graphs, edges, excess = map(np.concatenate, zip(*self._passed, strict=True))
+        if self._is_automatic:
+            excess = excess - self._crowding(graphs, excess)
+            graphs, edges, excess = (part[excess > 0] for part in (graphs, edges, excess))
         labels, sizes = self._components(graphs, edges, excess)
-        maxima = np.zeros(self.n_permutations)
-        np.maximum.at(maxima, graphs // len(self.observed), sizes[labels])
-        return (1 + _count_at_least(maxima, self._sizes)) / (self.n_permutations + 1)
+        maxima, own = np.zeros(self.n_permutations + 1), np.zeros(self.observed.shape)
+        np.maximum.at(maxima, graphs // n_contrasts, sizes[labels])
+        is_true = graphs < n_contrasts
+        places, labels = (graphs[is_true], edges[is_true]), labels[is_true]
+        own[places] = sizes[labels]
+        found, numbers = np.unique(labels, return_inverse=True)
+        self.components[places] = 1 + np.argsort(np.argsort(-sizes[found]))[numbers]
+        return _count_at_least(maxima, own) / len(maxima)
 
-    def _past_threshold(self, scores: np.ndarray, first_edge: int) -> tuple[np.ndarray, ...]:
+    def _crowding(self, graphs: np.ndarray, excess: np.ndarray) -> float:
+        """Return how much to raise the threshold, so that few shuffles pass enough edges to join across the brain.
+
+        Where edges rise and fall together, as correlations do, many would. The true labels count as one more shuffle.
+        """
+        order = np.lexsort((-excess, graphs))
+        counts = np.bincount(graphs, minlength=(self.n_permutations + 1) * len(self.observed))
+        is_crowded, allowed = counts > self._n_joined // 2, self._n_joined // 2
+        first_too_many = np.zeros(len(counts))
+        first_too_many[is_crowded] = excess[order[(np.cumsum(counts) - counts)[is_crowded] + allowed]]
+        return np.quantile(first_too_many, 1 - _CROWDED_SHARE)
+
+    def _past_threshold(self, scores: np.ndarray, first_graph: int, first_edge: int) -> tuple[np.ndarray, ...]:
         graphs, edges = np.divmod(np.flatnonzero(scores > self._cutoff), scores.shape[1])
-        return graphs, first_edge + edges, np.sqrt(scores[graphs, edges]) - np.sqrt(self._cutoff)
+        return first_graph + graphs, first_edge + edges, np.sqrt(scores[graphs, edges]) - np.sqrt(self._cutoff)
 
     def _components(self, graphs: np.ndarray, edges: np.ndarray, excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each edge's component and each component's size, for many graphs laid side by side as one."""

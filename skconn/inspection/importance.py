@@ -70,6 +70,7 @@ def edge_importance(
         - ``importance``, ``importance_std``: mean and spread over folds. Below zero, the edge misleads.
         - ``stability``: the share of folds in which it is above zero.
         - ``slope``: the log-odds of ``group``, or the number, for each standard deviation of the edge.
+        - ``undecided``: where the transformer judges its arrows, True unless most folds decide this one.
 
     See Also
     --------
@@ -101,10 +102,14 @@ def edge_importance(
 
 def _over_folds(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Average the folds' tables. An edge that one fold's model lacks counts as zero there."""
-    keys = tables[0].columns.drop(["importance", "slope"]).tolist()
+    keys = tables[0].columns.drop(["importance", "slope", "undecided"], errors="ignore").tolist()
     rows = pd.concat(tables).eval("square = importance ** 2").eval("stability = importance > 0")
+    if verdicts := ["undecided"] * ("undecided" in rows):
+        rows["decided"] = ~rows.pop("undecided")
     means = rows.groupby(keys, sort=False, observed=True, dropna=False).sum() / len(tables)
     means["importance_std"] = np.sqrt((means["square"] - means["importance"] ** 2).clip(lower=0))
     ranked = means.sort_values("importance", ascending=False, kind="stable").reset_index()
+    if verdicts:
+        ranked["undecided"] = (ranked["channel"] == 0) & (ranked["decided"] <= 0.5)
     split = keys.index("contrast") + 1
-    return ranked[[*keys[:split], "importance", "importance_std", "stability", "slope", *keys[split:]]]
+    return ranked[[*keys[:split], "importance", "importance_std", "stability", "slope", *keys[split:], *verdicts]]

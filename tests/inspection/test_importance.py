@@ -23,7 +23,7 @@ from skconn import (
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Record
 from skconn.datasets import make_cohort
-from skconn.inspection import compare_groups, edge_importance, unshaped_graphs
+from skconn.inspection import compare_groups, edge_importance, to_networkx, unshaped_graphs
 
 
 @pytest.fixture(scope="module")
@@ -153,3 +153,12 @@ def test_the_positive_class_turns_slopes_and_dataframes_pass_through_selectors(c
     first = edge_importance(model.set_output(transform="pandas"), cohort.scans, cohort.labels, positive=0, **options)
     assert (first["contrast"][0], pairs(first)) == ("0 - 1", pairs(second))
     assert_allclose(first[["importance", "slope"]], second[["importance", "slope"]] * [1, -1], atol=1e-8)
+
+
+def test_verdicts_on_arrows_reach_tests_importances_and_exports_but_not_the_lags():
+    decided, y = np.eye(3, k=1, dtype=bool), np.arange(20) % 2
+    graphs = Graphs.from_array(np.random.default_rng(0).normal(size=(20, 3, 3, 3)), decided=decided)
+    for table in (compare_groups(graphs, y), edge_importance(SignedGCNClassifier(network=False), graphs, y, cv=2)):
+        assert_array_equal(table["undecided"], (table["channel"] == 0) & (table["target"] != table["source"] + 1))
+    assert "undecided" not in compare_groups(graphs[:, 1], y)
+    assert [edge[:2] for edge in to_networkx(graphs)[0].edges(data="undecided") if not edge[2]] == [(0, 1), (1, 2)]
