@@ -18,6 +18,8 @@ from skconn.data.subjects import subjects_of
 
 # What all edge channels together are expected to explain, beside the node features.
 EDGE_SHARE = 0.35
+# Blocks that are no channel, but have a row or a value for each node.
+NODE_VIEWS = ("covariances", "amplitudes", "neighbours")
 # numpy's functions and methods that can leave a graph for each scan, by what they change.
 _KEEPS_SCANS = {
     **dict.fromkeys(["copy", "clip", "round", "nan_to_num", "triu", "tril"], "values"),

@@ -19,8 +19,8 @@ from skconn.nn.runtime import one_torch_thread
 class Recipe:
     """How to train: AdamW over shuffled batches.
 
-    Training stops after `patience` epochs without a lower validation loss. With `anneal`, the learning rate
-    falls along a cosine to zero at `max_epochs`.
+    Training stops after `patience` epochs that lower the validation loss by less than the share `tolerance`.
+    With `anneal`, the learning rate falls along a cosine to zero at `max_epochs`.
     """
 
     max_epochs: int
@@ -28,6 +28,7 @@ class Recipe:
     learning_rate: float
     weight_decay: float = 0.0
     patience: int | None = None
+    tolerance: float = 0.0
     anneal: bool = False
 
 
@@ -48,7 +49,7 @@ def train(
     """
     _give_generator(module, generator)
     patience = recipe.patience or recipe.max_epochs
-    stopping = EarlyStopping(patience=patience, threshold=0, sink=lambda message: None, load_best=True)
+    stopping = EarlyStopping(patience=patience, threshold=recipe.tolerance, sink=lambda message: None, load_best=True)
     callbacks = [_Losses(module, validation_loss), *[stopping] * (validation_loss is not None)]
     if recipe.anneal:
         callbacks.append(LRScheduler("CosineAnnealingLR", T_max=recipe.max_epochs, event_name=None))

@@ -18,7 +18,7 @@ from skconn.prediction.predictor import FRAME_COUNTS, Predictor, covariate_block
 from skconn.prediction.settings import Settings
 
 if TYPE_CHECKING:
-    from skconn.prediction.networks import Trained
+    from skconn.prediction.networks import Trained, Trainer
 
 MAX_SCANS = 50_000
 # Regression on indicators times two gives scores near logits, where probabilities are not extreme.
@@ -38,7 +38,11 @@ class Fit:
     predictor: Predictor
     held_out: np.ndarray  # (n_scans, n_columns), each scan's scores from parts that did not see its subject
     without_fold: Callable[[int], Predictor]
-    trained: "Trained | None"
+    trained: "dict[str, Trained]"  # the networks of each kind, whether or not they count
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        return [row for kind in self.trained.values() for row in kind.history]
 
 
 def fit_predictor(
@@ -49,12 +53,14 @@ def fit_predictor(
     rng: np.random.RandomState,
     *,
     reweight: bool | None = None,
-    start: "Callable[[Targets], Trained | None] | None" = None,
+    previous: Fit | None = None,
+    pretrain: "Callable[[Targets], Trained] | None" = None,
 ) -> Fit:
-    """Fit the linear path, then networks where they may add to it, and blend the two by their held-out scores.
+    """Fit the linear path or else wide networks, then narrow ones where they may add, and blend by held-out scores.
 
     The loop sets `reweight`, which keeps a model without each fold, and if True adds a path whose penalties the targets
-    have shaped. It gives a `start` for the networks too. Every scan must have weight, and some known target.
+    have shaped. Networks continue from its `previous` fit, and narrow ones otherwise from its `pretrain`.
+    Every scan must have weight, and some known target.
     """
     if len(graphs) > MAX_SCANS:
         raise ValueError(f"Got {len(graphs)} scans; the limit is {MAX_SCANS}. Fit on a sample of them.")
@@ -78,15 +84,19 @@ def fit_predictor(
             paths.append(fit_focused(problem, tests, paths[0]))
             scores.add(paths[1].held_out, _MIN_FOCUS_GAIN)
 
-    trained = None
-    if settings.network and (
-        settings.network == "always" or not paths or scores.may_interact([features[name] for name in graphs.channels])
+    trained: dict[str, Trained] = {}
+    start = previous.trained if previous else {}
+    if not paths:
+        trained["wide"] = _trainer(graphs, scores.targets, folds, settings, rng).wide(
+            scores.problem([]), start.get("wide")
+        )
+        scores.add(trained["wide"].held_out)
+    if settings.network == "always" or (
+        settings.network and scores.may_interact([features[name] for name in graphs.channels])
     ):
-        from skconn.prediction.networks import train_networks
-
-        first = start and start(scores.targets)
-        trained = train_networks(graphs, scores.targets, scores.blended(), folds, settings, rng, first or None)
-        scores.add(trained.held_out, _MIN_NETWORK_GAIN)
+        first = start.get("narrow") or (pretrain(scores.targets) if pretrain else None)
+        trained["narrow"] = _trainer(graphs, scores.targets, folds, settings, rng).narrow(scores.blended(), first)
+        scores.add(trained["narrow"].held_out, _MIN_NETWORK_GAIN)
 
     def assemble(model: int) -> Predictor:
         """Return the predictor without a fold, or at -1 the one from all scans."""
@@ -102,21 +112,20 @@ def fit_predictor(
             intercept = intercept + weight * path.intercepts[model]
         if confounds is not None:
             coefs["confounds"], means["confounds"] = confound_coef, np.zeros(confound_coef.shape[1], np.float32)
-        predictor = Predictor(list(graphs.channels), coefs, means, intercept, encodings, scales=scores.scale)
-        if trained is None or not weights[-1].any():
-            return predictor
-        from skconn.nn.runtime import weights_of
-
-        members = slice(None) if model == -1 else slice(model, model + 1)
-        networks: dict[str, Any] = {
-            "networks": [weights_of(network) for network in trained.networks[members]],
-            "prototypes": trained.prototypes[members],
-        }
-        return replace(predictor, network_weights=weights[-1], architecture=trained.architecture, **networks)
+        kinds = zip(trained.values(), weights[len(paths) :], strict=True)
+        ensembles = [kind.ensemble(weight, model) for kind, weight in kinds if weight.any()]
+        return Predictor(list(graphs.channels), coefs, means, intercept, encodings, ensembles, scales=scores.scale)
 
     held_out = scores.in_units(scores.blended())
     mean_scores = np.average(held_out, axis=0, weights=scores.known * targets.subject_weights[:, np.newaxis])
     return Fit(replace(assemble(-1), mean_scores=mean_scores), held_out, assemble, trained)
+
+
+def _trainer(*arguments: Any) -> "Trainer":
+    """Load torch only where a network trains."""
+    from skconn.prediction.networks import Trainer
+
+    return Trainer(*arguments)
 
 
 def with_covariates(graphs: Graphs, settings: Settings) -> tuple[Graphs, dict[str, dict[str, Any]]]:

@@ -70,7 +70,8 @@ class Shaper:
         else:
             slopes = self.cross_entropy * (softmax(scores, axis=1) - targets)
         pull = (targets.argmax(axis=1), weights) if self.contrastive and not self.are_numbers else None
-        return predictor.gradient(graphs, weights[:, np.newaxis] * slopes, self.settings.device, pull)
+        gradients = predictor.gradients(graphs, weights[:, np.newaxis] * slopes, self.settings.device, pull)
+        return np.stack([gradients[name] for name in predictor.channels], axis=1)
 
 
 class Loop(NamedTuple):
@@ -110,32 +111,28 @@ def run_loop(
         ]
         return np.concatenate(parts).select(np.argsort(np.concatenate([fold.test for fold in folds])))  # type: ignore[attr-defined]
 
-    fit = fit_round(graphs, reweight=reweight, start=partial(_pretrain, scans, graphs, folds, settings, rng))
+    fit = fit_round(graphs, reweight=reweight, pretrain=partial(_pretrain, scans, graphs, folds, settings, rng))
     history, shaped = _history(fit, 0), graphs
     # Through a linear model, refinement toward its own prediction only sharpens that, and at the default mu barely.
-    changes_predictions = not shaper.are_numbers and (fit.predictor.networks or shaper.mu > 1)
+    changes_predictions = not shaper.are_numbers and (fit.predictor.ensembles or shaper.mu > 1)
     if not n_rounds or not (loop.with_labels or changes_predictions):
         return Outcome(fit, history, False, partial(shape, fit) if n_rounds else lambda: graphs)
     for number in progress(range(1, n_rounds + 1), "Rounds", settings.verbose):
         shaped = shape(fit)
-        fit = fit_round(shaped, reweight=reweight, start=partial(_continue, fit))
+        fit = fit_round(shaped, reweight=reweight, previous=fit)
         history += _history(fit, number)
     return Outcome(fit, history, True, lambda: shaped)
 
 
 def _history(fit: Fit, number: int) -> list[dict[str, float]]:
-    return [{"round": number, **row} for row in fit.trained.history] if fit.trained else []
-
-
-def _continue(fit: Fit, targets: Targets) -> Any:
-    return fit.trained
+    return [{"round": number, **row} for row in fit.history]
 
 
 def _pretrain(
     scans: Sequence[Scan], graphs: Graphs, folds: list[Fold], settings: Settings, rng: Any, targets: Targets
 ) -> Any:
-    """Train each fold's network briefly on graphs with Pearson's correlation in place of their edges."""
-    from skconn.prediction.networks import train_networks
+    """Train each fold's narrow network briefly on graphs with Pearson's correlation in place of their edges."""
+    from skconn.prediction.networks import Trainer
 
     sample = np.concatenate([rng.permutation(fold.test)[: _MAX_PRETRAINING_SCANS // len(folds)] for fold in folds])
     folds = [Fold(*(np.flatnonzero(np.isin(sample, part)) for part in fold)) for fold in folds]
@@ -148,6 +145,5 @@ def _pretrain(
     brief = Settings(**{field.name: getattr(settings, field.name) for field in fields(Settings)})
     brief.max_epochs = min(settings.max_epochs, _MAX_PRETRAINING_EPOCHS)
     targets = targets.subset(sample)
-    return train_networks(
-        graphs.select(sample).with_blocks(blocks), targets, np.zeros(targets.values.shape), folds, brief, rng
-    )
+    trainer = Trainer(graphs.select(sample).with_blocks(blocks), targets, folds, brief, rng)
+    return trainer.narrow(np.zeros(targets.values.shape))

@@ -1,5 +1,6 @@
 """A fitted map from graphs to scores: logits of classes, or numbers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from skconn.data.blocks import Block, Layout
 from skconn.data.covariates import Encoding, covariate_table, name_sites
-from skconn.data.graphs import Graphs
+from skconn.data.graphs import NODE_VIEWS, Graphs
 from skconn.data.scans import Record
 
 FRAME_COUNTS = ["1 / usable frames", "share of censored frames"]
@@ -23,10 +24,9 @@ class Predictor:
     intercept: np.ndarray
     # The fields of an `Encoding`, for the blocks that are made of the scans' covariates.
     encodings: dict[str, dict[str, Any]] = field(default_factory=dict)
-    networks: list[dict[str, np.ndarray]] = field(default_factory=list)
-    network_weights: np.ndarray = field(default_factory=lambda: np.zeros(1))
-    architecture: dict[str, Any] = field(default_factory=dict)
-    prototypes: np.ndarray | None = None  # (n_networks, n_classes, n_embedded): each class's mean embedding
+    # For each `kind` of network: its `architecture`, the names of its `inputs`, the `weights` of its scores, and
+    # for each of the `networks` its state and its `prototypes`, which are each class's mean embedding.
+    ensembles: list[dict[str, Any]] = field(default_factory=list)
     imputes: bool = True  # whether a dead region's entries count as the training mean, or else as zero
     mean_scores: np.ndarray | None = None
     scales: np.ndarray | float = 1.0  # the standard deviation of each number in training
@@ -50,28 +50,32 @@ class Predictor:
                 scores += np.matvec(blocks[name].layout.fold(coef), blocks[name].values)
             else:
                 scores += np.tensordot(coef, self.means[name], coef.ndim - 1)
-        if self.networks:
-            scores += self.network_weights * self.ensemble(device).outputs(graphs)
+        for ensemble in self._built(device):
+            scores += ensemble.scores(graphs)
         if self.site_offsets:
             scores -= [self.site_offsets.get(site, 0 * self.intercept) for site in sites_of(graphs)]
         return scores
 
-    def gradient(self, graphs: Graphs, slopes: np.ndarray, device: str = "cpu", pull: Any = None) -> np.ndarray:
-        """Return the gradient in the channels of a loss, given its `slopes` in each scan's scores.
+    def gradients(
+        self, graphs: Graphs, slopes: np.ndarray, device: str = "cpu", pull: Any = None
+    ) -> dict[str, np.ndarray]:
+        """Return a loss's gradient in each channel and view of the nodes, given its `slopes` in each scan's scores.
 
         `pull` holds each scan's class and the weight of its contrastive loss, where that is part of the loss.
         """
-        linear = np.stack([self.coefs[name] for name in self.channels], axis=1)
-        gradient = np.tensordot(slopes.astype(np.float32), linear, 1)
-        if self.networks:
-            gradient += self.ensemble(device).gradient(graphs, slopes * self.network_weights, self.prototypes, pull)
-        return gradient
+        names = [*self.channels, *(name for name in NODE_VIEWS if name in self.coefs)]
+        gradients = {name: np.tensordot(slopes.astype(np.float32), self.coefs[name], 1) for name in names}
+        for ensemble in self._built(device):
+            for name, gradient in ensemble.gradients(graphs, slopes, pull).items():
+                gradients[name] += gradient
+        return gradients
 
-    def ensemble(self, device: str) -> Any:
-        """Build the networks. Only now does torch load."""
-        from skconn.prediction.networks import Ensemble
+    def _built(self, device: str) -> Iterator[Any]:
+        """Build the networks. Only then does torch load."""
+        for stored in self.ensembles:
+            from skconn.prediction.ensemble import Ensemble
 
-        return Ensemble.restore(self.networks, self.architecture, [self.means[name] for name in self.channels], device)
+            yield Ensemble(stored, self.means, device)
 
 
 def with_frame_counts(scans: list[Record], names: list[str]) -> list[Record]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 _AUTO = {
-    "beside the linear path": {"learning_rate": 0.015, "sparsity": 0.5},
-    "alone": {"learning_rate": 0.002, "sparsity": 0.0},
+    "narrow": {"width": 8, "learning_rate": 0.015, "sparsity": 0.5},
+    "wide": {"width": 128, "learning_rate": 0.001},
 }
-_HEAD_WIDTH = 32
 
 
 # A dataclass writes the constructor that scikit-learn wants, and plain functions read the estimator as these fields.
@@ -23,7 +22,7 @@ class Settings:
     negative_edges: bool = True
     compress_channels: bool | str = "auto"
     n_layers: int = 1
-    width: int = 8
+    width: int | str = "auto"
     dropout: float = 0.2
     sparsity: float | str = "auto"
     max_epochs: int = 200
@@ -36,19 +35,17 @@ class Settings:
     random_state: Any = None
     verbose: int = 0
 
-    def auto(self, name: str) -> float:
-        """Return ``sparsity`` or ``learning_rate`` as a number."""
-        value = getattr(self, name)
-        return _AUTO["beside the linear path" if self.linear_path else "alone"][name] if value == "auto" else value
+    def auto(self, name: str, kind: str) -> Any:
+        """Return ``width``, ``sparsity`` or ``learning_rate`` as a number, for a "narrow" or a "wide" network."""
+        return _AUTO[kind][name] if (value := getattr(self, name)) == "auto" else value
 
-    def architecture(self, n_regions: int, n_channels: int, n_outputs: int) -> dict[str, Any]:
-        """Return the keywords of a `SignedGCN`."""
+    def architecture(self, kind: str, n_regions: int, n_channels: int, n_outputs: int) -> dict[str, Any]:
+        """Return the keywords that both kinds of network take."""
         blends = n_channels > 3 if self.compress_channels == "auto" else self.compress_channels
         return {
             "n_regions": n_regions,
             "n_outputs": n_outputs,
-            "widths": (self.width,) * self.n_layers,
-            "head_width": _HEAD_WIDTH,
+            "widths": (self.auto("width", kind),) * self.n_layers,
             "dropout": self.dropout,
             "negative_edges": self.negative_edges,
             "n_blended": max(n_channels - 1, 1) if blends else 0,

@@ -25,7 +25,7 @@ from skconn._utils.params import (
     shared,
     validate_params,
 )
-from skconn.data.graphs import Graphs, as_stack, check_graphs
+from skconn.data.graphs import NODE_VIEWS, Graphs, check_graphs
 from skconn.data.leaks import remember_subjects, warn_of_seen_subjects
 from skconn.data.subjects import inner_folds
 from skconn.data.targets import Targets, check_labels, check_numbers
@@ -52,7 +52,7 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
         "negative_edges": ["boolean"],
         "compress_channels": ["boolean", _AUTO],
         "n_layers": POSITIVE_COUNT,
-        "width": POSITIVE_COUNT,
+        "width": [*POSITIVE_COUNT, _AUTO],
         "dropout": FRACTION,
         "sparsity": [*NON_NEGATIVE, _AUTO],
         "max_epochs": POSITIVE_COUNT,
@@ -104,7 +104,7 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
             outcome = loop and run_loop(*arguments, loop)
             fit = outcome.fit if outcome else fit_predictor(*arguments)
         self.predictor_: Predictor = fit.predictor
-        self.history_ = fit.trained.history if fit.trained else []
+        self.history_ = fit.history
         self._seen_subjects = remember_subjects(graphs.scans)
         self._keep(fit, targets, y)
         return outcome
@@ -145,18 +145,17 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
         scores, blocks = predictor.scores(graphs, self.device), graphs.blocks
         slopes = np.stack([self._slopes(scores, column) for column in range(scores.shape[1])], axis=1)
 
-        def linear(name: str) -> np.ndarray:
-            deviation = blocks[name].layout.unpack(blocks[name].values) - predictor.means[name]
-            return np.tensordot(slopes, predictor.coefs[name], 1) * deviation[:, np.newaxis]
+        prefix = "" if atlas is None else f"{atlas}: "
+        gradients = [] if prefix else [predictor.gradients(graphs, one, self.device) for one in slopes.swapaxes(0, 1)]
 
-        if prefix := "" if atlas is None else f"{atlas}: ":
-            attributions = np.stack([linear(prefix + name) for name in predictor.channels], axis=2)
-        else:
-            deviations = as_stack(graphs.copy()) - [predictor.means[name] for name in predictor.channels]
-            gradients = [predictor.gradient(graphs, column, self.device) for column in slopes.swapaxes(0, 1)]
-            attributions = np.stack(gradients, axis=1) * deviations[:, np.newaxis]
-        views = {prefix + view for view in ("covariances", "amplitudes", "neighbours")}
-        for added in map(linear, blocks.keys() & views):
+        def of_block(name: str) -> np.ndarray:
+            deviation = (blocks[name].layout.unpack(blocks[name].values) - predictor.means[name])[:, np.newaxis]
+            if prefix:  # Only the linear path reads the other atlases.
+                return np.tensordot(slopes, predictor.coefs[name], 1) * deviation
+            return np.stack([gradient[name] for gradient in gradients], axis=1) * deviation
+
+        attributions = np.stack([of_block(prefix + name) for name in predictor.channels], axis=2)
+        for added in (of_block(prefix + name) for name in NODE_VIEWS if prefix + name in blocks):
             attributions[:, :, -1] += added if added.ndim == 4 else added[..., np.newaxis] * np.eye(added.shape[-1])
         return attributions
 
@@ -178,7 +177,7 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
     @property
     def network_weight_(self) -> float:
         """The networks' weight in the scores; with many targets, the largest."""
-        return float(self.predictor_.network_weights.max())
+        return float(sum((kind["weights"] for kind in self.predictor_.ensembles), np.zeros(1)).max())
 
     def _as_reported(self, rows: np.ndarray) -> np.ndarray:
         return rows
@@ -212,8 +211,9 @@ class SignedGCNClassifier(ClassifierMixin, GraphModel):
     """Classify graphs with a regularised linear path, and a signed graph convolutional network where that helps.
 
     The linear path is a ridge regression on every block of the graphs, with a penalty for each that the labels choose.
-    Where products of edges predict its errors, a network for each of three inner folds learns what it leaves. Held-out
-    scores decide the networks' weight, which is zero unless they clearly help, and calibrate the probabilities.
+    Where products of edges predict its errors, a narrow network for each of three inner folds learns what it leaves.
+    Held-out scores decide those networks' weight, which is zero unless they clearly help, and calibrate the
+    probabilities.
 
     `X` is the ``"graph"`` output of a connectivity transformer, or a stack of shape (n_scans, n_regions, n_regions),
     whose rows then serve as node features.
@@ -225,9 +225,9 @@ class SignedGCNClassifier(ClassifierMixin, GraphModel):
     covariates : str or list of str, optional
         Keys of ``Scan.covariates``, such as age and sex, to predict from beside the graphs.
     linear_path : bool, default=True
-        False gives the network alone.
+        False gives the network alone: wide networks of residual layers then take the linear path's place.
     network : bool or "always", default=True
-        True trains networks where they have a prospect of helping. False gives the linear path alone.
+        True trains narrow networks where they have a prospect of helping. False gives the linear path alone.
     negative_edges : bool, default=True
         Whether the graph layers pass messages along negative edges.
     compress_channels : bool or "auto", default="auto"
@@ -235,21 +235,20 @@ class SignedGCNClassifier(ClassifierMixin, GraphModel):
         their sum and the given features. "auto" learns one for more than two edge channels.
     n_layers : int, default=1
         Graph layers. The affinity paper has three.
-    width : int, default=8
-        Features of a node in each layer.
+    width : int or "auto", default="auto"
+        Features of a node in each layer. "auto" is 8 for the narrow networks, and 128 for the wide ones.
     dropout : float, default=0.2
         Share of the embedding that training drops.
     sparsity : float or "auto", default="auto"
-        Weight of a group lasso on the nodes and node features that the network reads, over the root of the number
-        of scans. It lets the network find an interaction of a few edges among many. "auto" is 0.5 beside the
-        linear path, and 0 for the network alone, which must learn the broad effects too.
+        Weight of a group lasso on the nodes and node features that a narrow network reads, over the root of the number
+        of scans. It lets a narrow network find an interaction of a few edges among many. "auto" is 0.5.
     max_epochs : int, default=200
     patience : int or "auto", default="auto"
         Epochs without a lower held-out loss after which a network stops. "auto" waits an epoch for every four
-        scans, but less, down to 3, where epochs are costly; and three times as long without the linear path.
+        scans, but less where epochs are costly: down to 3, or for a wide network 1.
     batch_size : int, default=32
     learning_rate : float or "auto", default="auto"
-        "auto" is 0.015 beside the linear path, and 0.002 for the network alone.
+        "auto" is 0.015 for the narrow networks, and 0.001 for the wide ones.
     weight_decay : float, default=0.01
     class_weight : dict, "balanced" or None, default=None
     n_jobs : int, optional
@@ -271,7 +270,8 @@ class SignedGCNClassifier(ClassifierMixin, GraphModel):
     network_weight_ : float
         The networks' weight in the logits.
     history_ : list of dict
-        ``fold``, ``epoch``, ``train_loss`` and ``valid_loss`` for each epoch of each network, if any was trained.
+        ``network`` ("wide" or "narrow"), ``fold``, ``epoch``, ``train_loss`` and ``valid_loss`` for each epoch of each
+        network, if any was trained.
 
     See Also
     --------

@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from skconn.nn.signed_gcn import MARGIN, Propagation, SignedConvolution, SignedGCN, contrastive_loss
+from skconn.nn.signed_gcn import MARGIN, NarrowGCN, SignedConvolution, contrastive_loss, propagation
 
 
 def convolve(adjacency, nodes, positive_weights, negative_weights):
     layer = SignedConvolution(*positive_weights.shape).double().requires_grad_(False)
     layer.project.weight.copy_(torch.tensor(np.hstack([positive_weights, negative_weights]).T))
     signed = torch.tensor(adjacency)[None]
-    return layer(torch.tensor(nodes)[None], [Propagation(signed.relu()), Propagation((-signed).relu())])[0]
+    return layer(torch.tensor(nodes)[None], [propagation(signed.relu()), propagation((-signed).relu())])[0].relu()
 
 
 def test_signed_layer_equals_a_hand_computation():
@@ -39,7 +39,7 @@ def test_signed_layer_equals_the_matrix_formula(n_regions, seed):
 
 def test_network_gradient_for_the_adjacency_equals_finite_differences():
     torch.manual_seed(0)
-    network = SignedGCN(4, 2, (3, 3), 5, dropout=0).double().eval()
+    network = NarrowGCN(4, 2, (3, 3), dropout=0).centre([torch.zeros(4, 4).double()] * 2).double().eval()
     adjacency, nodes = torch.randn(2, 2, 4, 4, dtype=torch.float64)
     assert torch.autograd.gradcheck(lambda edges: network(edges, nodes), adjacency.requires_grad_())
 
@@ -47,7 +47,7 @@ def test_network_gradient_for_the_adjacency_equals_finite_differences():
 @pytest.mark.parametrize("negative_edges", [True, False])
 def test_negative_edges_matter_unless_ignored(negative_edges):
     torch.manual_seed(0)
-    network = SignedGCN(4, 2, (3,), 5, dropout=0, negative_edges=negative_edges).eval()
+    network = NarrowGCN(4, 2, (3,), dropout=0, negative_edges=negative_edges).centre([torch.zeros(4, 4)] * 2).eval()
     adjacency, nodes = torch.randn(2, 2, 4, 4)
     assert torch.equal(network(adjacency, nodes), network(adjacency.relu(), nodes)) != negative_edges
 

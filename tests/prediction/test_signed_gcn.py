@@ -45,7 +45,7 @@ def test_compression_learns_which_channel_matters():
     graphs[:, 2] = informative
     model = quick(linear_path=False, n_layers=3, max_epochs=40).fit(graphs[:120], y[:120])
     assert model.score(graphs[120:], y[120:]) > 0.9
-    assert np.abs(model.predictor_.networks[0]["blend.weight"]).argmax() == 2
+    assert np.abs(model.predictor_.ensembles[0]["networks"][0]["blend.weight"]).argmax() == 2
 
 
 def test_three_scans_a_class_suffice():
@@ -108,7 +108,7 @@ def test_ctrl_c_is_not_swallowed(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("skconn.nn.signed_gcn.SignedGCN.group_lasso", interrupt)
+    monkeypatch.setattr("skconn.nn.signed_gcn.NarrowGCN.group_lasso", interrupt)
     with pytest.raises(KeyboardInterrupt):
         quick(network="always").fit(*planted(12))
 

@@ -96,7 +96,7 @@ def test_each_scans_moments_are_computed_once_and_no_network_trains_that_cannot_
             monkeypatch.setattr(module, "scan_moments", counted)
     model = quick(mu=0).fit(X, y)
     assert lengths.count(80) == len(X)
-    assert (model.history_, model.classifier_.predictor_.networks) == ([], [])
+    assert (model.history_, model.classifier_.predictor_.ensembles) == ([], [])
 
 
 def test_nested_parameters_reach_parts_left_at_none():

@@ -28,21 +28,28 @@ def _graph_classifier(estimator: Any) -> None:
         if key.startswith("networks.") and not key.endswith("mean_graph"):
             _, index, name = key.split(".", 2)
             networks.setdefault(index, {})[name.removeprefix("gcn.")] = array
+    ensemble = {
+        "kind": "narrow",
+        "architecture": estimator.architecture("narrow", n_regions, n_channels, n_classes),
+        "inputs": channels,
+        "networks": list(networks.values()),
+        "weights": np.full(n_classes, vars(estimator).pop("network_weight_")),
+    }
     estimator.predictor_ = Predictor(
         channels,
         dict(zip(channels, weights["coef"].swapaxes(0, 1), strict=True)),
         dict(zip(channels, weights["mean_graph"], strict=True)),
         weights["intercept"],
-        networks=list(networks.values()),
-        network_weights=np.full(n_classes, vars(estimator).pop("network_weight_")),
-        architecture=estimator.architecture(n_regions, n_channels, n_classes),
+        ensembles=[ensemble] if networks else [],
         imputes=False,
     )
 
 
 def _loop(estimator: Any) -> None:
     state = vars(estimator)
-    estimator.classifier_.predictor_.prototypes = state.pop("prototypes_")
+    prototypes = state.pop("prototypes_")
+    for ensemble in estimator.classifier_.predictor_.ensembles:
+        ensemble["prototypes"] = prototypes
     estimator.refines_ = True
     for name in ("classes_", "n_features_in_", "feature_names_in_"):  # now read from the parts
         state.pop(name, None)
