@@ -55,10 +55,10 @@ class AffinityConnectivity(ConnectivityTransformer):
         Use this model's network unchanged. It stays fitted through `clone`. `fit` then learns only the new cohort's
         whitening and leading component, and ignores `n_channels`, `architecture`, the prior and the training settings.
     max_epochs : int, optional
-        Epochs of 32 scans drawn at random, whatever the cohort's size. By default 10, and 60 for ``"paper"``.
+        Epochs of 32 scans drawn at random, whatever the cohort's size. By default 3, and 60 for ``"paper"``.
         With 0, the network stays untrained.
     learning_rate : float, optional
-        By default 0.03, and 0.002 for ``"paper"``.
+        By default 0.05, and 0.002 for ``"paper"``.
     output : {"graph", "matrix", "vector"}, default="graph"
         ``"matrix"`` is the leading principal component of the channels. ``"graph"`` is the channels, then that matrix
         as node features. ``"vector"`` is every channel's edges.

@@ -12,7 +12,7 @@ from skconn.data.subjects import Fold, first_scans, repeated_scans
 from skconn.data.targets import Targets
 from skconn.numerics.linear.calibration import cross_entropy, fit_blend, squared_error
 from skconn.numerics.linear.interactions import interaction_log_odds
-from skconn.numerics.linear.paths import LinearPath, Problem, fit_focused, fit_ridge
+from skconn.numerics.linear.paths import LinearPath, Problem, check_size, fit_focused, fit_ridge
 from skconn.numerics.linear.solvers import Features
 from skconn.prediction.predictor import FRAME_COUNTS, Predictor, covariate_block, with_frame_counts
 from skconn.prediction.settings import Settings
@@ -20,7 +20,6 @@ from skconn.prediction.settings import Settings
 if TYPE_CHECKING:
     from skconn.prediction.networks import Trained, Trainer
 
-MAX_SCANS = 50_000
 # Regression on indicators times two gives scores near logits, where probabilities are not extreme.
 _LOGIT_SCALE = 2.0
 _COVARIATE_SHARE = 0.3
@@ -62,8 +61,6 @@ def fit_predictor(
     have shaped. Networks continue from its `previous` fit, and narrow ones otherwise from its `pretrain`.
     Every scan must have weight, and some known target.
     """
-    if len(graphs) > MAX_SCANS:
-        raise ValueError(f"Got {len(graphs)} scans; the limit is {MAX_SCANS}. Fit on a sample of them.")
     graphs, encodings = with_covariates(graphs, settings)
     blocks = {name: block.compact().filled() for name, block in graphs.blocks.items()}
     graphs, confounds = graphs.with_blocks(blocks), blocks.pop("confounds", None)
@@ -71,6 +68,7 @@ def fit_predictor(
         name: Features.of(block.values, block.layout.counts, block.share, settings.device)
         for name, block in blocks.items()
     }
+    check_size(len(graphs), sum(len(block.mean) for block in features.values()) * settings.linear_path)
     scores = _Scores(targets, np.empty((len(graphs), 0)) if confounds is None else confounds.values)
 
     paths: list[LinearPath] = []

@@ -14,6 +14,7 @@ from skconn._utils.params import COUNT, NON_NEGATIVE, HasMethods, StrOptions, Ta
 from skconn.connectivity.svar import SVARDagConnectivity
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scans, as_cohort, numbered
+from skconn.numerics.linear.paths import check_size
 from skconn.prediction.loop import Loop, Outcome, Shaper
 from skconn.prediction.signed_gcn import GraphModel, SignedGCNClassifier, SignedGCNRegressor, known_r2
 
@@ -175,6 +176,7 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
         targets = head.check_targets(y, len(scans), sample_weight, groups)
         weighted = np.flatnonzero(targets.weights)
         cohort = scans if len(weighted) == len(scans) else numbered(scans, weighted)
+        check_size(len(weighted), _fewest_features(scans[0]) * head.linear_path)
         cohort = cohort + ([] if unlabelled is None else as_cohort(unlabelled))
         graphs = connectivity.fit_transform(cohort)
         if len(graphs) > len(weighted):
@@ -387,6 +389,12 @@ def _hand_down(estimator: Any, settings: dict[str, Any]) -> Any:
     return estimator.set_params(
         **{key: settings[name] for key in estimator.get_params() if (name := key.rpartition("__")[2]) in settings}
     )
+
+
+def _fewest_features(recording: Any) -> int:
+    """Count the node features, which are known before any graph is solved."""
+    scans = recording.values() if isinstance(recording, dict) else [recording]
+    return sum(scan.shape[1] * (scan.shape[1] + 1) // 2 for scan in scans)
 
 
 def _take(values: Any, scans: np.ndarray) -> Any:

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
 
-from skconn import TaskAwareDagPipeline
+from skconn import Scan, TaskAwareDagPipeline
 from skconn.benchmark import make_model
 from skconn.datasets import make_cohort
 from skconn.numerics.svar.moments import scan_moments
@@ -116,3 +116,9 @@ def test_the_loop_gains_where_few_edges_differ():
     cohort = make_cohort(240, 60, 150, n_effect_edges=2, effect_size=3, random_state=0)
     scores = [held_out_auroc(quick(mu=mu), cohort.scans, cohort.labels, 120) for mu in (0, 1)]
     assert scores[1] > scores[0] + 0.02
+
+
+@pytest.mark.parametrize(("n_scans", "n_regions", "message"), [(50_001, 2, "limit is 50,000"), (20_001, 200, "20,000")])
+def test_a_cohort_past_the_limits_is_refused_before_any_graph_is_solved(n_scans, n_regions, message):
+    with pytest.raises(ValueError, match=message):
+        quick().fit([Scan(np.zeros((9, n_regions)))] * n_scans, np.arange(n_scans) % 2)

@@ -8,6 +8,9 @@ import numpy as np
 from skconn.numerics.linear.penalties import fit_gains, fit_noise_factors
 from skconn.numerics.linear.solvers import DualRidge, Features, PrimalRidge
 
+MAX_SCANS = 50_000
+# Of the smaller of the ridge's two forms, which takes about 24 bytes times its square: 9 GiB.
+MAX_SYSTEM = 20_000
 # The noise's prior share of the targets' variance, beside the node features'. A class says less than a number does.
 NOISE_OF_CLASSES, NOISE_OF_NUMBERS = 1.2, 0.6
 # The best penalties do not depend on the number of scans, so a sample finds them.
@@ -38,6 +41,17 @@ class LinearPath(NamedTuple):
     coefs: list[np.ndarray]  # of each block, (n_models, n_columns, n_features)
     intercepts: np.ndarray  # (n_models, n_columns)
     held_out: np.ndarray  # (n_scans, n_columns), each from a model that did not see the scan's subject
+
+
+def check_size(n_scans: int, n_features: int) -> None:
+    """Refuse a cohort whose ridge regression would not fit in memory."""
+    if n_scans > MAX_SCANS:
+        raise ValueError(f"Got {n_scans:,} scans; the limit is {MAX_SCANS:,}. Fit on a sample of them.")
+    if min(n_scans, n_features) > MAX_SYSTEM:
+        raise ValueError(
+            f"Got {n_scans:,} scans of at least {n_features:,} features, and one of the two must be at most "
+            f"{MAX_SYSTEM:,}. Fit on a sample of the scans, or use an atlas of fewer regions."
+        )
 
 
 def fit_ridge(problem: Problem, folds: Sequence[np.ndarray] = ()) -> LinearPath:

@@ -1,0 +1,139 @@
+"""Scores within sites on the real cohorts, and times, beside nilearn's tangent with a linear model.
+
+Usage: python benchmarks/prediction.py COHORTS {classes,numbers,designs,speed} [--models tbds svar] [--seeds 0 1]
+"""
+
+import argparse
+import time
+import warnings
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from cohorts import load_cohort
+from joblib import Parallel, delayed
+from nilearn.connectome import ConnectivityMeasure
+from sklearn.base import clone, is_classifier
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
+
+from skconn import AtlasUnion, Scan, SVARDagConnectivity
+from skconn.benchmark import make_model
+
+TASKS = {
+    "classes": [("nyu_cc200", "diagnosis"), *product(["abide_ho", "cni_aal"], ["diagnosis", "sex"])],
+    "numbers": [("nyu_cc200", "age"), *product(["abide_ho", "cni_aal"], ["age", "iq"])],
+}
+TARGETS = ["diagnosis", "sex", "age", "iq"]
+
+
+def load(folder, cohort, target):
+    """Return the scans that have the target, their targets, and their sites."""
+    scans, columns = load_cohort(folder, cohort)
+    y = columns[target].astype(float) if target in ("age", "iq") else ~np.isin(columns[target], ["control", "M"])
+    known = np.flatnonzero(~np.isnan(y))
+    return [scans[index] for index in known], y[known], columns.get("site", np.zeros(len(y)))[known]
+
+
+def build(name, y):
+    if name != "nilearn":
+        return make_model(name, 0, task="classification" if y.dtype == bool else "regression")
+    linear = LogisticRegression(max_iter=1000) if y.dtype == bool else RidgeCV(np.logspace(-1, 5, 19))
+    return make_pipeline(ConnectivityMeasure(kind="tangent", vectorize=True), linear)
+
+
+def centred_scores(model, X, y, train, test):
+    warnings.simplefilter("ignore")
+    model, new = clone(model).fit([X[i] for i in train], y[train]), [X[i] for i in test]
+    scores = np.diff(np.log(model.predict_proba(new).clip(1e-12)))[:, 0] if is_classifier(model) else model.predict(new)
+    return pd.Series(scores - scores.mean(), test)
+
+
+def score(model, X, y, sites, seeds):
+    """Return AUROC or r within sites, in percent, as the mean over five-fold splits."""
+    results = []
+    for seed in seeds:
+        folds = (StratifiedKFold if y.dtype == bool else KFold)(5, shuffle=True, random_state=seed).split(y, y)
+        held_out = pd.concat(Parallel(-1)(delayed(centred_scores)(model, X, y, *fold) for fold in folds))
+        by_site = pd.DataFrame({"y": y, "score": held_out.sort_index()}).groupby(sites)
+        if y.dtype == bool:
+            mixed = [site for _, site in by_site if site["y"].nunique() == 2]
+            pairs = [site["y"].sum() * (1 - site["y"].mean()) for site in mixed]
+            results.append(np.average([roc_auc_score(site["y"], site["score"]) for site in mixed], weights=pairs))
+        else:
+            results.append(by_site.transform(lambda values: values - values.mean()).corr().iloc[0, 1])
+    return 100 * np.mean(results)
+
+
+def tasks(options):
+    """Each model on each task, with a fold a core."""
+    table, seconds = {}, pd.Series(0.0, options.models)
+    for name, task in product(options.models, TASKS[options.study]):
+        X, y, sites = load(options.folder, *task)
+        start = time.perf_counter()
+        table.setdefault(name, {})[" ".join(task)] = score(build(name, y), X, y, sites, options.seeds)
+        seconds[name] += time.perf_counter() - start
+    table = pd.DataFrame(table)
+    table.loc["Mean"], table.loc["Seconds"] = table.mean(), seconds
+    return table
+
+
+def designs(options):
+    """Two atlases together, and site as a confound."""
+    table = {}
+    for target in TARGETS:
+        (aal, y, sites), ho = load(options.folder, "cni_aal", target), load(options.folder, "cni_ho", target)[0]
+        both = [{"aal": first, "ho": second} for first, second in zip(aal, ho, strict=True)]
+        union = build("tbds", y).set_params(connectivity=AtlasUnion(SVARDagConnectivity()))
+        runs = {
+            "CNI, AAL": (build("tbds", y), aal, y, sites),
+            "CNI, Harvard-Oxford": (build("tbds", y), ho, y, sites),
+            "CNI, both": (union, both, y, sites),
+        }
+        signals, y, sites = load(options.folder, "abide_ho", target)
+        scans = [Scan(scan, covariates={"site": site}) for scan, site in zip(signals, sites, strict=True)]
+        runs["ABIDE"] = build("tbds", y), scans, y, sites
+        runs["ABIDE, site as a confound"] = build("tbds", y).set_params(confounds="site"), scans, y, sites
+        table[target] = {name: score(*run, options.seeds) for name, run in runs.items()}
+    return pd.DataFrame(table).assign(Mean=lambda frame: frame.mean(axis=1))
+
+
+def speed(options):
+    """Milliseconds on one thread, as the best of three."""
+
+    def best(function, *args):
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            function(*args)
+            times.append(1000 * (time.perf_counter() - start))
+        return min(times)
+
+    table = {}
+    for cohort in ("cni_aal", "nyu_cc200"):
+        X, y, _ = load(options.folder, cohort, "diagnosis")
+        many = np.where(np.random.default_rng(0).random((len(y), 50)) < 0.1, np.nan, y[:, None] + np.arange(50))
+        many += np.random.default_rng(1).normal(size=many.shape) * np.geomspace(0.1, 10, 50)
+        row = table[cohort] = {}
+        with threadpool_limits(1):
+            for name in ("nilearn", "tbds"):
+                model = build(name, y).fit(X[50:110], y[50:110])
+                row |= {f"{name}, predict {n}": best(model.predict_proba, X[:n]) for n in (1, 50)}
+            row |= {f"tbds, fit {k} targets": best(build("tbds", many).fit, X, many[:, :k]) for k in (1, 50)}
+    return pd.DataFrame(table)
+
+
+if __name__ == "__main__":
+    studies = {"classes": tasks, "numbers": tasks, "designs": designs, "speed": speed}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the folder of cohorts")
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--models", nargs="+", default=["nilearn", "svar", "tbds", "affinity"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print(studies[options.study](options).to_markdown(floatfmt=".1f"))
