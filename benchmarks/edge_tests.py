@@ -28,7 +28,7 @@ from skconn.inspection import (
     to_networkx,
 )
 
-N_COHORTS = 200
+N_COHORTS = 300
 TESTS = {
     "Edges": {},
     "Network-based statistic": {"correction": "nbs"},
