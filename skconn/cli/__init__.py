@@ -15,7 +15,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: messages.tell("warning", message)
-            _check_device(args.device)
+            if not getattr(args, "scheduler", None):  # whose workers have the device, and are asked for it
+                check_device_here(args.device)
             import_module(f"skconn.cli.{args.command}").run(args)
     except KeyboardInterrupt:
         messages.tell("error", "interrupted.")
@@ -27,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _check_device(device: str) -> None:
-    """Otherwise a benchmark would run its other models first, and then fail fold by fold."""
+def check_device_here(device: str) -> None:
+    """Refuse a device that this machine lacks, or a benchmark would run its other models and then fail fold by fold."""
     if device != "cpu":
         from skconn.nn.runtime import check_device
 

@@ -18,6 +18,7 @@ from skconn.benchmark import brain_age_gap, make_model, run_benchmark
 from skconn.benchmark.cohort import has_atlases
 from skconn.benchmark.models import check_name
 from skconn.benchmark.prose import format_scores
+from skconn.cli import check_device_here
 from skconn.cli.common import check_outputs
 from skconn.cli.study import as_label, choose_model, choose_task, read_study, report_on, write_outputs
 from skconn.datasets import make_cohort
@@ -37,12 +38,12 @@ def run(args: Namespace) -> None:
     cohort = _cohort(args)
     task = choose_task(args, cohort)
     args.models = [choose_model(name, task, cohort) for name in args.models]
-    models = _models(args, task, has_atlases(cohort.scans))
-    with _on_cluster(args.scheduler), warnings.catch_warnings(action="ignore", category=FitFailedWarning):
+    models_on = partial(_models, args, task, has_atlases(cohort.scans))
+    with _on_cluster(args.scheduler, args.device), warnings.catch_warnings(action="ignore", category=FitFailedWarning):
         results, predictions = run_benchmark(
             cohort.scans,
             cohort.labels,
-            models,
+            models_on(args.device),
             task=task,
             cv=args.folds or 5,
             n_repeats=args.repeats,
@@ -64,6 +65,7 @@ def run(args: Namespace) -> None:
     if len(failed := results.dropna(subset="error").drop_duplicates("model")):
         raise ValueError(" ".join(f"{row.model} failed. {row.error}" for row in failed.itertuples()))
     if args.permutations:
+        models = models_on("cpu" if args.scheduler else args.device)  # the test fits on this machine too
         with _on_cluster(args.scheduler):
             _test_against_chance(args, cohort, models, predictions.groupby("scan")["subject"].first())
 
@@ -99,8 +101,8 @@ def _cohort(args: Namespace) -> Bunch:
     return make_cohort(random_state=args.seed)
 
 
-def _models(args: Namespace, task: str, atlases: bool) -> dict[str, Any]:
-    make = partial(make_model, random_state=args.seed, device=args.device, task=task, atlases=atlases)
+def _models(args: Namespace, task: str, atlases: bool, device: str) -> dict[str, Any]:
+    make = partial(make_model, random_state=args.seed, device=device, task=task, atlases=atlases)
     return {
         name: make(name, covariates=args.covariates)
         if name == "covariates"
@@ -122,11 +124,13 @@ def _test_against_chance(args: Namespace, cohort: Bunch, models: dict[str, Any],
 
 
 @contextmanager
-def _on_cluster(scheduler: str | None) -> Iterator[None]:
+def _on_cluster(scheduler: str | None, device: str = "cpu") -> Iterator[None]:
     if scheduler is None:
         yield
         return
     with needs_extra("dask"):
         from distributed import Client
     with Client(scheduler) as client, parallel_config("dask", client=client):
+        if device != "cpu":
+            client.submit(check_device_here, device, pure=False).result()
         yield

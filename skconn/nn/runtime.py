@@ -1,7 +1,9 @@
 """Devices, threads, seeds, and the storage of modules as plain arrays."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -14,13 +16,27 @@ from skconn.nn.random import InitializeFrom
 Module = TypeVar("Module", bound=nn.Module)
 Weights: TypeAlias = dict[str, np.ndarray]
 
+# torch loads a GPU's linear algebra on the first call, and fails if two threads make that call at once.
+_FIRST_CALL = threading.Lock()
+
 
 def check_device(device: str) -> torch.device:
-    """Return the torch device, or say that this machine lacks it."""
+    """Return the torch device, or say why this machine cannot compute on it."""
     try:
-        return torch.empty(0, device=device).device
-    except (RuntimeError, AssertionError) as error:
+        place = torch.empty(0, dtype=torch.float64, device=device).device
+        with _FIRST_CALL:
+            _compute_on(place)
+    except TypeError:  # how Apple's mps refuses the dtype
+        raise ValueError(f"device={device!r} has no float64, which skconn computes in. Set device='cpu'.") from None
+    except (RuntimeError, AssertionError, ImportError) as error:
         raise ValueError(f"device={device!r} is not available: {error}. Set device='cpu'.") from None
+    return place
+
+
+@cache
+def _compute_on(device: torch.device) -> None:
+    """A build of torch that has no kernels for a GPU can still allocate on it. Reading the result waits for errors."""
+    torch.linalg.inv(2 * torch.eye(2, dtype=torch.float64, device=device)).cpu()
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from joblib import parallel_config
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import cross_val_score
@@ -78,6 +79,22 @@ def test_the_command_line_joins_a_running_cluster(client, workers):
     with distributed.get_task_stream(client) as stream:
         assert main(line) == 0
     assert len(stream.data) == 2
+
+
+def test_only_the_workers_need_the_device(client, workers, monkeypatch, capsys):
+    def empty(*shape, device=None, **options):
+        assert device != "cpu:0", "it stands for a GPU that this process lacks"
+        return allocate(*shape, device=device, **options)
+
+    allocate = torch.empty
+    monkeypatch.setattr(torch, "empty", empty)
+    with parallel_config("dask"):
+        results = run_benchmark(SCANS, LABELS, ["svar"], cv=2, device="cpu:0")
+    assert results["auroc"].count() == 2
+    line = ["benchmark", "--models", "svar", "--folds", "2", "--scheduler", client.scheduler.address]
+    assert main([*line, "--device", "cpu:0", "--permutations", "3"]) == 0
+    assert main([*line, "--device", "cuda:99"]) == 1
+    assert "skconn: error: --device cuda:99 is not available" in capsys.readouterr().err
 
 
 def test_a_killed_worker_changes_no_score(workers, tmp_path):
