@@ -1,10 +1,11 @@
 """Writing files whole or not at all, and tables that are safe to open in a spreadsheet."""
 
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any
 
 from skconn._utils.extras import needs_extra
@@ -30,6 +31,7 @@ def atomic_write(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
 
     Examples
     --------
+    >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder, atomic_write(f"{folder}/notes.txt") as draft:
     ...     draft.write_text("done")
     4
@@ -38,8 +40,8 @@ def atomic_write(path: str | Path, overwrite: bool = False) -> Iterator[Path]:
     check_output(path, overwrite)
     with _naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=path.parent, prefix=".skconn-") as folder:
-            draft = Path(folder, path.name)
+        with _scratch_folder(path.parent) as folder:
+            draft = folder / path.name
             yield draft
             check_output(path, overwrite)
             draft.replace(path)
@@ -90,9 +92,24 @@ def check_folder(folder: Path, target: Path) -> None:
     """Refuse a `target` in a folder that takes no files and cannot be made. Only a trial tells, on a network disk."""
     nearest = next(parent for parent in [folder.absolute(), *folder.absolute().parents] if parent.exists())
     try:
-        TemporaryFile(dir=nearest).close()
+        with _scratch_folder(nearest):
+            pass
     except OSError as error:
         raise PermissionError(f"{target} cannot be written: {nearest} is not a writable folder.") from error
+
+
+@contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """Not from `tempfile`, whose folders are private: on Windows a file made in one stays so when it moves out.
+
+    There `tempfile` also takes a refusal for a clash of names, and goes on trying others.
+    """
+    folder = parent / f".skconn-{token_hex(6)}"
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

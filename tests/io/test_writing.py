@@ -17,6 +17,16 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+def test_a_draft_and_its_folder_have_ordinary_permissions(tmp_path):
+    """On Windows a file keeps the permissions of the folder that it was made in."""
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "file").touch()
+    with atomic_write(tmp_path / "result") as draft:
+        draft.touch()
+        assert draft.parent.stat().st_mode == (tmp_path / "folder").stat().st_mode
+    assert (tmp_path / "result").stat().st_mode == (tmp_path / "file").stat().st_mode
+
+
 def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
     with pytest.raises(FileExistsError), atomic_write(tmp_path / "result"):
         (tmp_path / "result").write_text("other")
