@@ -152,8 +152,7 @@ class StructuralConnectivity(ConnectivityTransformer):
         halves = random_halves(subjects_of(scans), n_resamples, check_random_state(self.random_state))
         with one_blas_thread():
             if (decided := self.decided_) is None:  # saved before verdicts were part of the model
-                cohort = self._pool(scans, {})
-                decided = decide_arrows(cohort, self._learn(cohort).weights)
+                decided = decide_arrows(self._learn(self._pool(scans, {})))
             resampled = parallel_map(learn, halves, n_jobs=self.n_jobs, verbose=self.verbose, description="Resamples")
             return stability_table(edges_of(self.parents_), decided, resampled, region_labels(self))
 
@@ -201,14 +200,13 @@ class StructuralConnectivity(ConnectivityTransformer):
         sample = sample_frames([scan.signals for scan in scans])
         halved = halving_sample(list(sample.values()))
         if self._shares_structure:
-            cohort = self._pool(scans, sample, self.n_jobs, self.verbose)
-            graph = self._learn(cohort)
-            self.decided_, self.converged_ = decide_arrows(cohort, graph.weights), graph.converged
+            graph = self._learn(self._pool(scans, sample, self.n_jobs, self.verbose))
+            self.decided_, self.converged_ = decide_arrows(graph), graph.converged
             self.parents_, self.weight_state_ = fit_cohort_model(
-                cohort, graph, list(sample.values()), halved, self.penalty, self.shrinkage
+                graph, list(sample.values()), halved, self.penalty, self.shrinkage
             )
             if has_reference:
-                self.neighbours_ = fit_neighbours(self._model(), cohort.correlation, halved)
+                self.neighbours_ = fit_neighbours(self._model(), graph.cohort.measured_mean, halved)
             self._warn_of_trouble(int(not graph.edges.any()), int(not self.converged_), "The cohort's graph is")
         if has_reference:
             self.reference_ = fit_nodes(list(sample.values()), halved, self.amplitudes)

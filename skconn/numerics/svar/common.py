@@ -69,9 +69,7 @@ def find_common_signals(correlation: np.ndarray, n_effective: float) -> CommonSi
     The rest stay if they fit clearly better than a DAG alone, since loops too can make a wide component.
     """
     n_regions = len(correlation)
-    # A few regions can cancel through negative edges alone.
-    regressed = correlation.sum() / n_regions < tuning.REGRESSED_VARIANCE * min(n_regions / 15, 1)
-    common = _excess_variance(correlation, np.eye(n_regions), tuning.COMMON_RATIO, regressed)
+    common = _excess_variance(correlation, np.eye(n_regions), tuning.COMMON_RATIO)
     for ratio in (tuning.DRAFT_COMMON_RATIO, tuning.COMMON_RATIO):
         if not common.loadings.size:
             return common
@@ -80,8 +78,8 @@ def find_common_signals(correlation: np.ndarray, n_effective: float) -> CommonSi
         for _ in range(_N_STEPS):
             filters = unit_filters(own, regress(own, parents))
             own = CommonSignals.under(filters, common.loadings).from_covariance(correlation)
-        common = _excess_variance(correlation, filters, ratio, regressed)
-    if regressed or not common.loadings.size:
+        common = _excess_variance(correlation, filters, ratio)
+    if _is_regressed(correlation) or not common.loadings.size:
         return common
     plain = _draft(correlation, n_effective)
     none = CommonSignals.under(filters, common.loadings[:, :0])
@@ -89,12 +87,24 @@ def find_common_signals(correlation: np.ndarray, n_effective: float) -> CommonSi
     return common if gain - _cost(correlation, filters, common) > tuning.MIN_COMMON_GAIN * n_regions else none
 
 
+def refine_common_signals(correlation: np.ndarray, common: CommonSignals, weights: np.ndarray) -> CommonSignals:
+    """Return the common signals that remain under a better graph."""
+    return _excess_variance(
+        correlation, unit_filters(common.from_covariance(correlation), weights), tuning.COMMON_RATIO
+    )
+
+
+def _is_regressed(correlation: np.ndarray) -> bool:
+    """Tell whether the regions' mean is missing. That of a few regions can be small through negative edges alone."""
+    return correlation.sum() / len(correlation) < tuning.REGRESSED_VARIANCE * min(len(correlation) / 15, 1)
+
+
 def _draft(covariance: np.ndarray, n_effective: float) -> np.ndarray:
     """Return the parents of a DAG from one covariance alone."""
     scale = covariance.diagonal() ** -0.5
     correlation = (covariance * np.outer(scale, scale)).astype(np.float32)
     pool = Pools.of(correlation[np.newaxis], np.zeros_like(covariance), n_effective)
-    return search_structure(pool, penalty=1.0, with_floor=True).parents
+    return search_structure(pool, penalty=1.0, with_floor=True, rough=True).parents
 
 
 def _cost(correlation: np.ndarray, filters: np.ndarray, common: CommonSignals) -> float:
@@ -104,7 +114,7 @@ def _cost(correlation: np.ndarray, filters: np.ndarray, common: CommonSignals) -
     return float(misfit - 2 * np.log(filters.diagonal()).sum() + tuning.DRAFT_EDGE_PRICE * np.count_nonzero(filters))
 
 
-def _excess_variance(correlation: np.ndarray, filters: np.ndarray, ratio: float, regressed: bool) -> CommonSignals:
+def _excess_variance(correlation: np.ndarray, filters: np.ndarray, ratio: float) -> CommonSignals:
     """Return the wide directions in which a graph's residuals have `ratio` times the variance that they should."""
     n_regions = len(correlation)
     most = min(n_regions // tuning.REGIONS_PER_COMMON, tuning.MAX_COMMON)
@@ -112,7 +122,7 @@ def _excess_variance(correlation: np.ndarray, filters: np.ndarray, ratio: float,
     _, axes = eigh(residual, subset_by_value=(ratio, np.inf), check_finite=False)
     spreads = 1 / np.sum(np.square(axes * axes), axis=0)
     axes = axes[:, spreads >= max(tuning.MIN_SPREAD, tuning.MIN_SPREAD_SHARE * n_regions)][:, ::-1][:, :most]
-    if regressed:
+    if _is_regressed(correlation):
         mean = np.linalg.solve(correlation + 0.05 * np.eye(n_regions), np.ones(n_regions))
         axes = np.column_stack([axes, np.linalg.solve(filters, mean / np.linalg.norm(mean))])
     return CommonSignals.under(filters, np.linalg.solve(filters.T, axes))

@@ -48,6 +48,15 @@ def edges_of(parents: np.ndarray) -> np.ndarray:
     return dag
 
 
+def parents_of(edges: np.ndarray) -> np.ndarray:
+    """Return each region's sorted parents, then padding, from a mask of shape (n_columns, n_regions)."""
+    targets, columns = np.nonzero(edges.T)
+    slots = np.arange(len(targets)) - np.searchsorted(targets, targets)
+    parents = np.full((edges.shape[1], slots.max(initial=0) + 1), -1, np.int32)
+    parents[targets, slots] = columns
+    return parents
+
+
 def complete_parents(parents: np.ndarray, n_lags: int, along_edges: bool) -> np.ndarray:
     """Add each region's own past to its parents, sort them, and move the padding to the end.
 
@@ -60,11 +69,7 @@ def complete_parents(parents: np.ndarray, n_lags: int, along_edges: bool) -> np.
     drives[regions, parents] = drives[regions, regions + np.arange(n_regions, n_columns, n_regions)] = True
     if along_edges and n_lags:
         drives[:, n_regions : 2 * n_regions] |= drives[:, :n_regions] | drives[:, :n_regions].T
-    targets, columns = np.divmod(np.flatnonzero(drives[:, :-1]), n_columns)
-    slots = np.arange(len(targets)) - np.searchsorted(targets, targets)
-    completed = np.full((n_regions, slots.max(initial=0) + 1), -1, np.int32)
-    completed[targets, slots] = columns
-    return completed
+    return parents_of(drives[:, :-1].T)
 
 
 def solve_families(moments: Moments, parents: np.ndarray, ridge: float) -> Families:

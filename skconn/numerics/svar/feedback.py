@@ -16,10 +16,10 @@ from skconn.numerics.svar.families import residual_correlations, unit_filters
 from skconn.numerics.svar.orientation import SATURATION
 from skconn.numerics.svar.prices import link_floors
 
-_N_REFITS = 3
-_MAX_STEPS, _GRADIENT_TOLERANCE = 100, 1e-3
+_N_REFITS, _N_PASSES = 3, 10
+_MAX_STEPS, _GRADIENT_TOLERANCE = 100, 1.5e-3
 _MAX_WEIGHT = 1.2
-_MAX_CANDIDATES = 24
+_MAX_CANDIDATES = 16
 _FIRST_STEP = 0.25  # the optimiser's unit of weight; a first step of 1 would leap to an unstable graph
 _UNSTABLE = 1e3  # the objective beyond det(I - A) = 0, where the same mixing has another, explosive, reading
 
@@ -44,26 +44,40 @@ class Fit(NamedTuple):
 
 def learn_feedback(cohort: Cohort, penalty: float) -> CohortGraph:
     """Return a cohort's graph, which may have loops."""
-    covariance, n_regions, error = cohort.covariance, cohort.pools.n_regions, cohort.n_effective**-0.5
-    precision = np.linalg.inv(covariance + max(0.01, len(covariance) * error**2) * np.eye(len(covariance)))
-    partials = (precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal())))[:, :n_regions]
-    free = _strongest(partials, max(2 * error, np.sqrt(tuning.MIN_SHARE)))
-    likelihood, zero = Likelihood(cohort), np.zeros(free.shape)
-    fit = likelihood.maximize(zero, free, zero + tuning.FIRST_L1)
-    if likelihood.learn_skew(fit.skewness):
-        fit = likelihood.maximize(zero, free, zero + tuning.FIRST_L1)
+    n_regions, error = cohort.n_regions, cohort.n_effective**-0.5
+    zero, ridge = np.zeros((cohort.n_columns, n_regions)), tuning.FIRST_RIDGE
 
-    for _ in range(_N_REFITS):
+    def lasso(skew: np.ndarray) -> Fit:
+        free = _strongest(cohort.partial_correlations, max(2 * error, np.sqrt(tuning.MIN_SHARE)))
+        return Likelihood(cohort, skew, ridge).maximize(zero, free, zero + tuning.FIRST_L1)
+
+    fit = lasso(np.full(n_regions, tuning.PRIOR_SKEW))
+    shown = _shown_skew(fit.skewness, np.sqrt(6 / cohort.n_skew))
+    skew, cohort = tuning.PRIOR_SKEW + tuning.SHOWN_SKEW * shown, cohort.refined(fit.weights)
+    if (is_skewed := np.abs(shown).max() > 0.1) or cohort.common.loadings.size:
+        fit = lasso(skew)
+
+    for refit in range(_N_REFITS):
+        cohort = cohort.refined(fit.weights)
         arrows, links, floors, least = _relative_sizes(fit.weights, error, penalty)
-        filters = unit_filters(covariance, fit.weights)
-        free = (fit.weights != 0) | _strongest(residual_correlations(covariance, filters), least / 2)
+        misfits = residual_correlations(cohort.covariance, unit_filters(cohort.covariance, fit.weights))
+        free = (fit.weights != 0) | _strongest(misfits, least / 2)
         free[:n_regions] |= free[:n_regions].T
+        if refit and not is_skewed:  # until then, the misfit is the lasso's
+            ridge = tuning.RIDGE_PER_MISFIT * np.clip(cohort.excess(misfits) - tuning.MIN_MISFIT, 0, tuning.MAX_MISFIT)
         l1 = tuning.ARROW_L1 * 1.2 / (arrows + 0.2) + tuning.LINK_L1 * floors * np.clip(1.5 - links / 2, 0, 1)
-        fit = likelihood.maximize(fit.weights, free, l1)
+        fit = Likelihood(cohort, skew, ridge).maximize(fit.weights, free, l1)
     arrows, links, *_ = _relative_sizes(fit.weights, error, penalty)
     kept = (arrows > 1) & (links > 1)
-    fit = likelihood.maximize(fit.weights * kept, kept, zero)
-    return CohortGraph(fit.weights, fit.converged)
+    fit = Likelihood(cohort, skew, ridge).maximize(fit.weights * kept, kept, zero)
+    return CohortGraph(fit.weights, cohort, fit.converged)
+
+
+def _shown_skew(skewness: np.ndarray, error: float) -> np.ndarray:
+    """Return from -1 to 1 how clearly each residual is skewed. All follow the mean, unless their own skew is strong."""
+    mean, z = skewness.mean(), skewness.sum() / error / np.sqrt(len(skewness))
+    shown = -1 if mean < -0.1 and z < -4 else np.clip((mean - 0.02) / 0.05, 0, 1) * np.clip(z / 3, 0, 1)
+    return np.where(np.abs(skewness) > 0.5 + 3 * error, np.sign(skewness), shown)
 
 
 def _strongest(correlations: np.ndarray, least: float) -> np.ndarray:
@@ -90,21 +104,14 @@ def _relative_sizes(
 
 
 class Likelihood:
-    """A cohort's likelihood a frame, with each residual's variance profiled out, and its shape to fourth order."""
+    """A cohort's likelihood a frame, with each residual's variance profiled out, and its shape to fourth order.
 
-    def __init__(self, cohort: Cohort) -> None:
-        self._covariance, self._n_skew = cohort.covariance, cohort.n_skew
-        self._columns = np.ascontiguousarray(cohort.windows.T)
-        self._skew = np.full(cohort.pools.n_regions, tuning.PRIOR_SKEW)
+    `skew` is the skewness that each residual's density is given, and `ridge` is on the asymmetry of the weights.
+    """
 
-    def learn_skew(self, skewness: np.ndarray) -> bool:
-        """Let skew count as far as a fit's residuals show it. Return whether that changes much."""
-        mean, error = skewness.mean(), np.sqrt(6 / self._n_skew)
-        z = mean / error * np.sqrt(len(skewness))
-        shown = -1 if mean < -0.1 and z < -4 else np.clip((mean - 0.02) / 0.05, 0, 1) * np.clip(z / 3, 0, 1)
-        shown = np.where(np.abs(skewness) > 0.5 + 3 * error, np.sign(skewness), shown)
-        self._skew = tuning.PRIOR_SKEW + tuning.SHOWN_SKEW * shown
-        return bool(np.abs(shown).max() > 0.1)
+    def __init__(self, cohort: Cohort, skew: np.ndarray, ridge: float) -> None:
+        self._ridge = ridge
+        self._covariance, self._columns, self._skew = cohort.covariance, np.ascontiguousarray(cohort.windows.T), skew
 
     def loss(
         self, values: np.ndarray, sources: np.ndarray, targets: np.ndarray
@@ -114,17 +121,16 @@ class Likelihood:
         starts = np.searchsorted(targets, np.arange(n_regions + 1))
         loss, gradient, skewness = _families(self._covariance, self._columns, starts, sources, values, self._skew)
         now = sources < n_regions
-        filters = np.eye(n_regions)
-        filters[sources[now], targets[now]] = -values[now]
-        factors, pivots, _ = lapack.dgetrf(filters)
+        weights = np.zeros((n_regions, n_regions))
+        weights[sources[now], targets[now]] = values[now]
+        factors, pivots, _ = lapack.dgetrf(np.eye(n_regions) - weights)
         diagonal = factors.diagonal()
-        if not diagonal.all() or (np.sum(diagonal < 0) + np.sum(pivots != np.arange(n_regions))) % 2:
+        if (np.sum(diagonal <= 0) + np.sum(pivots != np.arange(n_regions))) % 2 or _grows(weights):
             return _UNSTABLE, 0 * gradient, skewness
-        gradient[now] += lapack.dgetri(factors, pivots)[0][targets[now], sources[now]]
-        asymmetry = filters.T - filters
-        gradient[now] += tuning.ASYMMETRY_RIDGE * asymmetry[sources[now], targets[now]]
-        ridge = tuning.ASYMMETRY_RIDGE / 4 * np.vdot(asymmetry, asymmetry)
-        return loss + ridge - np.log(np.abs(diagonal)).sum(), gradient, skewness
+        asymmetry = weights - weights.T
+        gradient[now] += (lapack.dgetri(factors, pivots)[0].T + self._ridge * asymmetry)[sources[now], targets[now]]
+        loss += self._ridge / 4 * float(np.vdot(asymmetry, asymmetry)) - np.log(np.abs(diagonal)).sum()
+        return loss, gradient, skewness
 
     def maximize(self, start: np.ndarray, free: np.ndarray, l1: np.ndarray) -> Fit:
         """Return the best weights where `free`, under an L1 penalty, as a positive part less a negative one."""
@@ -152,6 +158,14 @@ class Likelihood:
         weights = np.zeros(free.shape)
         weights[sources, targets] = values
         return Fit(weights, self.loss(values, sources, targets)[2], converged)
+
+
+def _grows(weights: np.ndarray) -> bool:
+    """Tell whether a signal still grows after many passes through a graph. The determinant misses two such modes."""
+    signal, sizes = np.ones(len(weights)), []
+    for _ in range(2 * _N_PASSES):
+        sizes.append(np.vdot(signal := signal @ weights, signal))
+    return bool(sizes[-1] > sizes[_N_PASSES - 1])
 
 
 @compiled

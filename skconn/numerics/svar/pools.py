@@ -14,7 +14,7 @@ from skconn.numerics.svar import tuning
 from skconn.numerics.svar.moments import Moments
 
 _MAX_POOLED_ENTRIES = 2**27
-_JITTER = 1e-3  # keeps duplicate regions and band-passed signals invertible in float32
+JITTER = 1e-3  # keeps duplicate regions and band-passed signals invertible in float32
 
 
 class Pools(NamedTuple):
@@ -30,7 +30,7 @@ class Pools(NamedTuple):
         """Return the pools that have these covariances, which it takes over."""
         n_regions = len(coskewness)
         correlation = covariances[:, :n_regions, :n_regions].sum(axis=0) / np.float32(len(covariances))
-        np.einsum("pii->pi", covariances)[:] += _JITTER
+        np.einsum("pii->pi", covariances)[:] += JITTER
         return cls(covariances, correlation, coskewness, float(n_effective))
 
     @property

@@ -20,8 +20,11 @@ class Structure(NamedTuple):
     converged: bool
 
 
-def search_structure(pools: Pools, penalty: float, with_floor: bool = False) -> Structure:
-    """Return the best-scoring structure that the search finds. A cohort's is `with_floor` on the size of its links."""
+def search_structure(pools: Pools, penalty: float, with_floor: bool = False, rough: bool = False) -> Structure:
+    """Return the best-scoring structure that the search finds.
+
+    A cohort's is `with_floor` on the size of its links. A `rough` one comes from the first descent alone.
+    """
     prices = Prices(pools, penalty)
 
     def priced(draft: Selection) -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +34,10 @@ def search_structure(pools: Pools, penalty: float, with_floor: bool = False) -> 
     # With every other region allowed, selection finds a region's Markov blanket: parents, children and their parents.
     blankets = select(pools, None, prices.odds, prices.screening_slack, tuning.MAX_SCREENED)
     order = np.argsort(-blankets.scores, kind="stable")  # what the others explain least is likeliest a source
-    order, _ = _reorder(pools, order, blankets, blankets.tried, *priced(blankets), prices.edge_price, n_restarts=1)
+    odds, links = priced(blankets)
+    order, converged = _reorder(pools, order, blankets, blankets.tried, odds, links, prices.edge_price, 1 - rough)
+    if rough:
+        return Structure(select(pools, order, odds).parents, converged)
 
     # A parent can hide behind a child in the first screening, and shows once the children are barred.
     draft = select(pools, order, prices.odds, prices.screening_slack, tuning.MAX_SCREENED)

@@ -36,7 +36,7 @@ def find_structures(batch: Sequence[Pools], settings: Settings, with_floor: bool
 def learn_dag(cohort: Cohort, settings: Settings) -> CohortGraph:
     """Return a cohort's DAG."""
     ((parents, converged),) = find_structures([cohort.pools], settings, with_floor=True)
-    return CohortGraph(regress(cohort.covariance, parents), converged)
+    return CohortGraph(regress(cohort.covariance, parents), cohort, converged)
 
 
 def solve_separately(batch: Sequence[np.ndarray], settings: Settings) -> list[Families]:

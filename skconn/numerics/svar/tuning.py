@@ -39,13 +39,16 @@ DECISIVE_PRICES = 3.0  # skew worth this many edges settles a direction before t
 PRIOR_SKEW, SHOWN_SKEW, PRIOR_KURTOSIS = 0.1, 1.5, 0.3
 FIRST_L1 = 0.03  # on every weight, in the first fit
 ARROW_L1, LINK_L1 = 0.004, 0.3  # in later fits: on a weight at its floor, and, times that floor, on a faint link
-ASYMMETRY_RIDGE = 0.02  # pulls a link whose direction the data leave open towards equal weights
+# A ridge pulls the two directions of a link towards equal weights. It is slight at first. Without skew it then follows
+# the misfit, from MIN_MISFIT up to MAX_MISFIT more: the worse a graph fits, the less covariances say of direction.
+FIRST_RIDGE, RIDGE_PER_MISFIT, MIN_MISFIT, MAX_MISFIT = 0.02, 16.0, 0.007, 0.02
 EDGE_ERRORS = 3.5  # standard errors that a weight must reach
 MIN_INHIBITION = 0.5  # a reverse weight of opposite sign must reach this share; measurement noise gives a third
 
 # Verdicts: the standard errors by which an arrow must beat its reverse, and a one-way arrow a two-way link.
 REVERSE_ERRORS, TWO_WAY_ERRORS = 3.0, 2.0
 MISFIT_WEIGHT = 2.5  # of the squared correlations that the graph leaves near a link, in the variance of its evidence
+OVERALL_MISFIT_WEIGHT = 0.3  # and of the square of the whole graph's misfit
 MIN_ERROR, MIN_SKEW_ERROR = 0.01, 0.005  # of a residual correlation and coskewness, however many frames there are
 # A common cause is suspected where the source's inputs misjudge the link by this share, or where the target's
 # residual has under this share of the source's skew.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skconn.numerics.svar import tuning
-from skconn.numerics.svar.cohort import Cohort
+from skconn.numerics.svar.cohort import Cohort, CohortGraph
 from skconn.numerics.svar.families import residual_correlations, unit_filters
 from skconn.numerics.svar.orientation import SATURATION
 
@@ -17,14 +17,15 @@ MIN_RESAMPLES = 20
 MIN_SUBJECTS = 4
 
 
-def decide_arrows(cohort: Cohort, weights: np.ndarray) -> np.ndarray:
+def decide_arrows(graph: CohortGraph) -> np.ndarray:
     """Return a mask of the arrows that beat their rivals: the reverse, a two-way link and a common cause.
 
     If i drives j, what enters i reaches j in proportion to the weight, and what enters j does not reach i. A region's
     other parents, its past and its residual's skew are such inputs: instruments. Each estimates how much of a link's
     weight belongs in the other direction, and they are pooled by their precision.
     """
-    filters, n_regions = unit_filters(cohort.covariance, weights), weights.shape[1]
+    cohort, n_regions = graph.cohort, graph.cohort.n_regions
+    filters = unit_filters(cohort.covariance, graph.weights)
     scale = np.append(filters.diagonal(), np.ones(len(filters) - n_regions))
     effects = (np.eye(*filters.shape) - filters / scale[:, np.newaxis]).astype(np.float32)  # in residual deviations
     edges = effects[:n_regions] != 0
@@ -34,9 +35,8 @@ def decide_arrows(cohort: Cohort, weights: np.ndarray) -> np.ndarray:
     sources, targets = np.nonzero(edges)
     forward, backward = effects[sources, targets], effects[targets, sources]
     nearby = _nearby_misfit(edges, misfits[:n_regions])
-    variance = (
-        1 / cohort.n_effective + tuning.MIN_ERROR**2 + tuning.MISFIT_WEIGHT * (nearby[sources] + nearby[targets]) / 2
-    )
+    variance = 1 / cohort.n_effective + tuning.MIN_ERROR**2 + tuning.OVERALL_MISFIT_WEIGHT * cohort.excess(misfits) ** 2
+    variance += tuning.MISFIT_WEIGHT * (nearby[sources] + nearby[targets]) / 2
     skew_shifts, skew_precisions = _skew_instruments(cohort, filters)
 
     def estimate(inputs: np.ndarray, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,12 +11,13 @@ from skconn.numerics.frames import Frames, sampling_variance
 from skconn.numerics.length import fit_length_bias, remove_length_bias
 from skconn.numerics.signals import window_ends
 from skconn.numerics.svar import tuning
-from skconn.numerics.svar.cohort import Cohort, CohortGraph, all_edges
+from skconn.numerics.svar.cohort import CohortGraph, all_edges
 from skconn.numerics.svar.common import CommonSignals
 from skconn.numerics.svar.families import (
     Families,
     complete_parents,
     curvature_products,
+    parents_of,
     ridge_for,
     solve_batch,
     solve_families,
@@ -92,12 +93,12 @@ class CohortModel(NamedTuple):
 
 
 def fit_cohort_model(
-    cohort: Cohort, graph: CohortGraph, scans: list[Frames], halved: list[Frames], penalty: float, shrinkage: float
+    graph: CohortGraph, scans: list[Frames], halved: list[Frames], penalty: float, shrinkage: float
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Return the parents and the optional parts of a `CohortModel`. The `halved` scans show the bias of length."""
-    edges = all_edges(cohort, graph, penalty)
+    cohort, edges = graph.cohort, all_edges(graph, penalty)
     (n_columns, n_regions), n_lags = edges.shape, len(edges) // edges.shape[1] - 1
-    parents = complete_parents(np.where(edges.T, np.arange(n_columns), -1), n_lags, along_edges=True)
+    parents = complete_parents(parents_of(edges), n_lags, along_edges=True)
     model = CohortModel(n_lags, parents, shrinkage)
     averaged = scans[:: -(-len(scans) // max(_MAX_AVERAGED_ENTRIES // n_columns**2, _MIN_AVERAGED_SCANS))]
     mean = live_mean((model.moments(one).covariance, np.tile(one.live, n_lags + 1)) for one in averaged)
@@ -106,7 +107,7 @@ def fit_cohort_model(
     if cohort.common.loadings.size:
         state["common"] = cohort.common._asdict()
     if connected_components(graph.edges, connection="strong")[0] < n_regions:
-        weights = graph.weights[:n_regions] * cohort.scale / cohort.scale[:, np.newaxis]
+        weights = graph.weights[:n_regions] * cohort.scale[:n_regions] / cohort.scale[:n_regions, np.newaxis]
         now = (parents >= 0) & (parents < n_regions)
         state["loop_weights"] = now * np.take_along_axis(weights.T, now * parents, axis=1)
     if shrinkage:
@@ -114,11 +115,12 @@ def fit_cohort_model(
     return parents, state
 
 
-def fit_neighbours(model: CohortModel, correlation: np.ndarray, halved: list[Frames]) -> dict[str, Any]:
+def fit_neighbours(model: CohortModel, covariance: np.ndarray, halved: list[Frames]) -> dict[str, Any]:
     """Return the fields that turn a model into a ridge regression of each region on its closest correlates."""
-    closeness = correlation - 3 * np.eye(len(correlation))
+    n_regions = len(model.parents)
+    closeness = covariance[:n_regions, :n_regions] - 3 * np.eye(n_regions)
     close = closeness > np.sort(closeness, axis=0)[-tuning.N_NEIGHBOURS - 1 :][0]
-    parents = complete_parents(np.where(close | close.T, np.arange(len(close)), -1), model.n_lags, along_edges=False)
+    parents = complete_parents(parents_of(close | close.T), model.n_lags, along_edges=False)
     fields: dict = {"parents": parents, "ridge": tuning.NEIGHBOUR_RIDGE, "common": None, "loop_weights": None}
     return fields | {"length_bias": _fit_length_bias(model._replace(**fields, length_bias=None), halved)}
 
