@@ -181,15 +181,6 @@ def measure_real_times(folder: Path) -> None:
         row(name, f"{density:.1f}", *(f"{1000 * s / len(scans):.1f}" for s in (floor, cohort, scan)), *gains)
 
 
-def measure_replication(folder: Path) -> None:
-    header("Cohort", "`shrinkage`", "Links shared by two halves", "Arrows shared")
-    for name in COHORTS:
-        scans, _ = load_cohort(folder, name)
-        for shrinkage in (1, 0):
-            dags = [SVARDagConnectivity(shrinkage=shrinkage, output="matrix").fit(scans[h::2]).dag_ for h in (0, 1)]
-            row(name, shrinkage, f"{f1(*(dag | dag.T for dag in dags)):.2f}", f"{f1(*dags):.2f}")
-
-
 def measure_vectors(folder: Path) -> None:
     header("Task", "AUROC of ridge", "With scaling")
     ridge, means = RidgeClassifierCV(np.logspace(-1, 5, 13)), []
@@ -206,7 +197,7 @@ def measure_vectors(folder: Path) -> None:
 
 if __name__ == "__main__":
     simulated = [measure_simulations, measure_slow_solvers, measure_growth, measure_first_call]
-    real = [measure_bold, measure_real_times, measure_replication, measure_vectors]
+    real = [measure_bold, measure_real_times, measure_vectors]
     tables = {measure.__name__.removeprefix("measure_"): measure for measure in simulated + real}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")

@@ -38,6 +38,8 @@ class FeedbackConnectivity(StructuralConnectivity):
         Where to cache graphs, keyed on the scans and the parameters.
     n_jobs : int, optional
         The number of scans to work on at once.
+    device : str, default="cpu"
+        The torch device of each scan's moments and node features.
     random_state : int, RandomState or None, default=None
         Seeds `edge_stability`. The graphs themselves involve no chance.
     verbose : int, default=0
@@ -61,7 +63,8 @@ class FeedbackConnectivity(StructuralConnectivity):
 
     References
     ----------
-    Lacerda, Spirtes, Ramsey and Hoyer (2008). Discovering cyclic causal models by independent components analysis. UAI.
+    Yu et al. (2022). Learning task-aware effective brain connectivity for fMRI analysis with graph neural networks.
+    IEEE Big Data.
 
     Sanchez-Romero et al. (2019). Estimating feedforward and feedback effective connections from fMRI time series.
     Network Neuroscience 3.
@@ -89,6 +92,7 @@ class FeedbackConnectivity(StructuralConnectivity):
         output: str = "graph",
         memory: Any = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
@@ -100,6 +104,7 @@ class FeedbackConnectivity(StructuralConnectivity):
         self.output = output
         self.memory = memory
         self.n_jobs = n_jobs
+        self.device = device
         self.random_state = random_state
         self.verbose = verbose
 

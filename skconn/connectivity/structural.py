@@ -51,7 +51,7 @@ class StructuralConnectivity(ConnectivityTransformer):
 
     _parameter_constraints: dict = {
         **ConnectivityTransformer._parameter_constraints,
-        **shared("memory", "random_state"),
+        **shared("device", "memory", "random_state"),
         "n_lags": COUNT,
         "penalty": POSITIVE,
         "shrinkage": NON_NEGATIVE,
@@ -65,6 +65,7 @@ class StructuralConnectivity(ConnectivityTransformer):
     node_features: str
     amplitudes: bool
     memory: Any
+    device: str
     random_state: Any
     parents_: Any
     decided_: Any
@@ -83,10 +84,6 @@ class StructuralConnectivity(ConnectivityTransformer):
     @property
     def _batch_size(self) -> int:
         return 8
-
-    @property
-    def _device(self) -> str:
-        return getattr(self, "device", "cpu")
 
     @property
     def common_loadings_(self) -> np.ndarray:
@@ -181,7 +178,7 @@ class StructuralConnectivity(ConnectivityTransformer):
         return changed(refine_weights(solved, covariances, in_weights))
 
     def _check_scans(self, X: Scans, *, reset: bool) -> list[Scan]:
-        check_device(self._device)
+        check_device(self.device)
         scans = check_scans(X, self, reset=reset, n_lags=self.n_lags)
         if (n_regions := scans[0].shape[1]) * (self.n_lags + 1) > _MAX_COLUMNS:
             raise ValueError(
@@ -220,9 +217,9 @@ class StructuralConnectivity(ConnectivityTransformer):
         pooled = [sample.get(index) or scans[index].signals for index in indices]
 
         def measure(batch: list) -> list[Moments]:
-            if self._device == "cpu":
+            if self.device == "cpu":
                 return [scan_moments(scan, self.n_lags, for_search=False) for scan in batch]
-            covariances, n_frames = batch_moments(list(map(as_frames, batch)), self.n_lags, self._device)
+            covariances, n_frames = batch_moments(list(map(as_frames, batch)), self.n_lags, self.device)
             return [Moments(one, None, n, np.nan) for one, n in zip(on_host(covariances), n_frames, strict=True)]
 
         def moments() -> Iterator[Moments]:
@@ -283,9 +280,9 @@ class StructuralConnectivity(ConnectivityTransformer):
         nodes = NodeFeatures(self.reference_)
 
         def rows(titles: list[str], batch: list[Frames], solutions: list[Families]) -> Iterator[Row]:
-            views = nodes.compute(batch, titles, self._device) if self.output == "graph" else {}
+            views = nodes.compute(batch, titles, self.device) if self.output == "graph" else {}
             if "neighbours" in layouts:
-                neighbours = self._model()._replace(**self.neighbours_).solve_all(batch, self._device)
+                neighbours = self._model()._replace(**self.neighbours_).solve_all(batch, self.device)
                 views["neighbours"] = [families.dense(self.n_lags)[0] for families in neighbours]
             for index, (frames, families) in enumerate(zip(batch, solutions, strict=True)):
                 weights, frames.moments = families.dense(self.n_lags), None
@@ -314,9 +311,9 @@ class StructuralConnectivity(ConnectivityTransformer):
 
     def _solve(self, signals: list[np.ndarray], frames: list[Frames]) -> list[Families]:
         model = self._model()
-        for one in frames if self._device == "cpu" else ():
+        for one in frames if self.device == "cpu" else ():
             one.moments = model.completed(one)  # for the neighbours too
-        return model.solve_all(frames, self._device)
+        return model.solve_all(frames, self.device)
 
     def _solve_again(self, scans: list[Scan], graphs: Graphs) -> tuple[list[Families], list[np.ndarray]]:
         """Return the solutions behind some scans' graphs, and the covariances that they were solved from."""
@@ -328,7 +325,7 @@ class StructuralConnectivity(ConnectivityTransformer):
     ) -> Iterator[Result]:
         """Yield a result for each scan from batches, which save the gradient solver time, and joblib too."""
         fits = _MAX_BATCH_ENTRIES // (self.n_features_in_ * (self.n_lags + 1)) ** 2
-        scale = 1 if self._device == "cpu" else _DEVICE_BATCH_SCALE
+        scale = 1 if self.device == "cpu" else _DEVICE_BATCH_SCALE
         size = min(scale * fits, scale * self._batch_size, len(items) // effective_n_jobs(n_jobs))
         size = max(size, 1) if self.memory is None else 1  # a cache's entry must be one scan's
         batches = [items[start : start + size] for start in range(0, len(items), size)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skconn._utils.params import StrOptions, shared
+from skconn._utils.params import StrOptions
 from skconn.connectivity.base import Row
 from skconn.connectivity.structural import StructuralConnectivity
 from skconn.data.blocks import Layout
@@ -53,7 +53,7 @@ class SVARDagConnectivity(StructuralConnectivity):
     n_jobs : int, optional
         The number of scans to work on at once.
     device : str, default="cpu"
-        The torch device of the gradient solver.
+        The torch device of the gradient solver, and of each scan's moments, weights and node features.
     random_state : int, RandomState or None, default=None
         Seeds `edge_stability`. The graphs themselves involve no chance.
     verbose : int, default=0
@@ -108,7 +108,6 @@ class SVARDagConnectivity(StructuralConnectivity):
 
     _parameter_constraints = {
         **StructuralConnectivity._parameter_constraints,
-        **shared("device"),
         "structure": [StrOptions({"cohort", "scan"})],
         "solver": [StrOptions({"search", "gradient"})],
     }

@@ -112,3 +112,28 @@ def test_every_process_is_acyclic_and_stable(n_regions, n_lags, kind, seed):
 def test_impossible_cohorts_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         make_cohort(**arguments)
+
+
+@pytest.mark.parametrize("n_lags", [0, 2])
+def test_with_loops_the_returned_weights_leave_white_residuals(n_lags):
+    cohort = make_cohort(12, 8, 1000, n_lags=n_lags, n_classes=1, loops=0.25, standardize=False, random_state=0)
+    edges, signals = cohort.dags[0] != 0, np.array([scan.signals for scan in cohort.scans])
+    assert (edges & edges.T).sum() == 2 * 3
+    weights = np.concatenate([cohort.dags, cohort.lagged[0]])
+    residuals = signals - sum(np.roll(signals, lag, axis=1) @ matrix for lag, matrix in enumerate(weights))
+    np.testing.assert_allclose(np.corrcoef(residuals[:, 2:].reshape(-1, 8).T), np.eye(8), atol=0.12)
+
+
+def test_any_share_of_loops_is_stable():
+    cohort = make_cohort(10, 6, 500, loops=1, effect_size=5, standardize=False, random_state=0)
+    assert max(np.abs(scan.signals).max() for scan in cohort.scans) < 100
+
+
+@pytest.mark.parametrize("kind", ["svar", "bold"])
+def test_a_common_signal_correlates_all_regions(kind):
+    def median_correlation(common):
+        scans = make_cohort(10, 40, kind=kind, common=common, random_state=0).scans
+        return np.median(np.corrcoef(np.vstack([scan.signals for scan in scans]).T))
+
+    assert median_correlation(0) < 0.08
+    assert median_correlation(0.6) == pytest.approx(0.27, abs=0.08)

@@ -43,6 +43,7 @@ def test_any_signals_give_a_finite_dag(structure, seed, n_scans, n_frames, n_reg
     scans[-1, 7] = np.nan
     parts = decompose(scans, structure=structure, n_lags=n_lags)
     assert all(np.isfinite(part).all() for part in parts.values())
+    assert np.abs(parts.contemporaneous).max() < 20
     assert all(map(is_acyclic, parts.contemporaneous))
     weights = np.abs(parts.contemporaneous[0]) + np.abs(parts.lagged[0]).sum(axis=0)
     assert weights[1].sum() == weights[:, 1].sum() == parts.noise_variances[0, 1] == 0

@@ -101,11 +101,13 @@ def solve_loops(moments: Moments, parents: np.ndarray, ridge: float, start: np.n
     targets, slots = np.nonzero((parents >= 0) & (parents < len(parents)))
     sources, families = parents[targets, slots], solve_families(moments, parents, ridge)
     weights, noise, returned = start.astype(float), families.noise_variances, np.zeros(parents.shape)
-    filters = np.eye(len(parents), dtype=np.float32)
+    filters, variances = np.eye(len(parents), dtype=np.float32), moments.covariance.diagonal().clip(0)
     for _ in range(_MAX_LOOP_STEPS):
         filters[sources, targets] = -weights[targets, slots]
         mixing = lapack.sgetri(*lapack.sgetrf(filters)[:2])[0][targets, sources]
-        returned[targets, slots] = np.clip(noise[targets] * np.nan_to_num(mixing), -1, 1)
+        # Duplicate regions make a loop of gain 1, where only the Cauchy-Schwarz bound keeps the steps finite.
+        bound = np.sqrt(np.minimum(noise, variances[: len(noise)])[targets] * variances[sources])
+        returned[targets, slots] = np.clip(noise[targets] * np.nan_to_num(mixing), -bound, bound)
         solved, noise = _solve(moments.covariance, parents, ridge, returned)
         step = (solved - weights)[targets, slots]
         weights += _LOOP_DAMPING * (solved - weights)

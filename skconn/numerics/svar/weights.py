@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
 from skconn.numerics.covariance import complete_covariance, live_mean
@@ -102,7 +103,10 @@ def fit_cohort_model(
     model = CohortModel(n_lags, parents, shrinkage)
     averaged = scans[:: -(-len(scans) // max(_MAX_AVERAGED_ENTRIES // n_columns**2, _MIN_AVERAGED_SCANS))]
     mean = live_mean((model.moments(one).covariance, np.tile(one.live, n_lags + 1)) for one in averaged)
-    precision = np.linalg.inv(mean + _COMPLETION_FLOOR * np.eye(n_columns)).astype(np.float32)
+    identity = np.eye(n_columns)
+    if lapack.dpotrf(mean + _COMPLETION_FLOOR / 2 * identity)[1]:  # entries from different scans need not fit together
+        mean -= np.linalg.eigvalsh(mean)[0] * identity
+    precision = np.linalg.inv(mean + _COMPLETION_FLOOR * identity).astype(np.float32)
     state: dict[str, Any] = {"ridge": ridge_for(parents, cohort.n_scan_effective, shrinkage), "precision": precision}
     if cohort.common.loadings.size:
         state["common"] = cohort.common._asdict()
