@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST := $(shell sed -n 's/ *scikit-learn>=//p' setup.cfg)
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-oldest lint docs
 
 demo: .venv/installed
 	$(BIN)/skconn benchmark
 
 test: .venv/installed
-	MPLBACKEND=Agg OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist worksteal
+
+# The common tests, but for the baselines' networks, with the oldest supported scikit-learn ahead of the installed one.
+test-oldest: .venv/installed .venv/scikit-learn-$(OLDEST)
+	PYTHONPATH=$(CURDIR)/.venv/scikit-learn-$(OLDEST) $(BIN)/pytest -n auto --dist worksteal tests/common \
+		-k "SignedGCN or not Classifier"
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -25,3 +31,6 @@ docs: .venv/installed
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
+
+.venv/scikit-learn-%: | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --target $@ scikit-learn==$*

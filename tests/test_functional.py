@@ -34,7 +34,7 @@ def test_robust_tangent_of_long_gaussian_scans_is_the_closed_form():
     correlations = np.array([[[1, r], [r, 1]] for r in (0.1, 0.7)])
     noise = np.random.default_rng(0).standard_normal((2, 100_000, 2))
     whitening = fractional_matrix_power(correlations.mean(axis=0), -0.5)
-    expected = logm(whitening @ correlations @ whitening)
+    expected = np.array([logm(matrix) for matrix in whitening @ correlations @ whitening])
     assert_allclose(matrices("robust tangent", noise @ np.linalg.cholesky(correlations).mT), expected, atol=0.04)
 
 

@@ -123,9 +123,8 @@ def _curves(table: pd.DataFrame, kind: str, ax: Axes) -> list:
             members, evidence = (rows["truth"] == label).to_numpy(int), evidence_for(rows, label)
             style = {"color": color(len(displays)), "linestyle": dashes(len(displays))}
             if kind == "roc":
-                displays.append(
-                    RocCurveDisplay.from_predictions(members, evidence, name=name, ax=ax, curve_kwargs=style)
-                )
+                displays.append(RocCurveDisplay.from_predictions(members, evidence, name=name, ax=ax))
+                displays[-1].line_.set(**style)  # the keyword for this differs between scikit-learn's releases
             elif rows.get(f"probability_{label}", pd.Series()).count():
                 bins = {"n_bins": np.clip(len(rows) // _SCANS_A_BIN, 3, 10), "strategy": "quantile"}
                 style |= {"marker": marker(len(displays)), "ref_line": False}

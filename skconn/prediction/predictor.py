@@ -47,7 +47,7 @@ class Predictor:
         scores, blocks = np.tile(self.intercept.astype(float), (len(graphs), 1)), graphs.blocks
         for name, coef in self.coefs.items():
             if name in blocks:  # row by row, so that rounding does not depend on the other scans
-                scores += np.matvec(blocks[name].layout.fold(coef), blocks[name].values)
+                scores += np.vecdot(blocks[name].layout.fold(coef), blocks[name].values[:, np.newaxis])
             else:
                 scores += np.tensordot(coef, self.means[name], coef.ndim - 1)
         for ensemble in self._built(device):

@@ -4,6 +4,7 @@ skops alone trusts every scikit-learn estimator, but some keep their training da
 """
 
 from collections.abc import Collection, Iterator
+from pickle import whichmodule
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ _LOADERS = {
 
 def full_name(named: Any) -> str:
     """Return a class's or function's name as skops writes it."""
-    return f"{named.__module__}.{named.__name__}"
+    return f"{whichmodule(named, named.__name__)}.{named.__name__}"  # not every ufunc has a __module__
 
 
 _NAMES = {full_name(named) for named in [*_DATA, *_ARRAYS, *_ESTIMATORS, *_SEARCHES]}
