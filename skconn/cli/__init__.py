@@ -1,5 +1,6 @@
 """The ``skconn`` command. A subcommand's module loads only once it is chosen, so that ``--help`` is instant."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
@@ -12,6 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     args = parse_arguments(argv)
     messages = Messages()
+    if not args.verbose:
+        os.environ["SKCONN_QUIET"] = "1"  # which reaches the compiler in worker processes too
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: messages.tell("warning", message)

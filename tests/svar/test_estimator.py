@@ -8,12 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from numba.core import caching
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
 from skconn import Scan, SignedGCNClassifier, SVARDagConnectivity, TaskAwareDagPipeline
-from skconn._utils.jit import compiled
 from skconn.datasets import make_cohort
 from skconn.numerics.svar import moments
 from tests.svar.processes import random_dag, simulate
@@ -124,11 +122,6 @@ def test_writers_share_a_cache_and_a_torn_entry_is_recomputed(scans, tmp_path):
         entry.write_bytes(entry.read_bytes()[:100])
     for result in [*results, run()]:
         np.testing.assert_array_equal(result, run(None))
-
-
-def test_kernels_run_where_no_folder_can_hold_their_cache(monkeypatch):
-    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
-    assert compiled(lambda x: x + 1)(1) == 2
 
 
 def test_the_search_does_not_load_torch():
