@@ -76,7 +76,8 @@ def redundancy(scores: np.ndarray, usable: np.ndarray, n_lags: int) -> float:
             n_pairs += usable[frame] and usable[frame - lag]
         # Tapered as if no frame were censored, which keeps the sequence close to positive definite.
         acf[lag] = np.dot(flat[lag * width :], flat[: len(flat) - lag * width]) * (len(scores) - lag) / max(n_pairs, 1)
-    acf /= acf[0]
+    for lag in range(len(acf) - 1, -1, -1):
+        acf[lag] /= acf[0]
 
     taps, error = np.zeros(n_lags + 1), 1.0
     taps[0] = 1

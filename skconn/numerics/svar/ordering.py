@@ -28,6 +28,15 @@ class Candidates(NamedTuple):
     memo_size: np.ndarray  # (region,)
 
 
+class Ordering(NamedTuple):
+    """Where a descent ended."""
+
+    order: np.ndarray
+    score: float
+    converged: bool  # no single move lowers the score
+    levels: np.ndarray  # (region,): the step at which each region comes in the next restart
+
+
 def acyclic_part(dag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Keep edges from the strongest down, unless they close a cycle. Return their mask, and an order that fits them."""
     kept, reaches = np.zeros(dag.shape, bool), np.eye(len(dag), dtype=bool)
@@ -39,13 +48,33 @@ def acyclic_part(dag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return kept, np.argsort(reaches.sum(axis=0), kind="stable")
 
 
-@compiled
 def gather_candidates(covariances: np.ndarray, ranked: np.ndarray, order: np.ndarray, odds: np.ndarray) -> Candidates:
     """Admit each region's `ranked` columns, rank by rank, while slots last. Contemporaneous ones are mutual."""
     n_regions, n_pools = len(order), len(covariances)
-    columns = np.full((n_regions, N_SLOTS), -1, np.int64)
-    mirror = np.full((n_regions, N_SLOTS), -1, np.int64)
-    used = np.ones(n_regions, np.int32)
+    candidates = Candidates(
+        columns=np.full((n_regions, N_SLOTS), -1, np.int64),
+        mirror=np.full((n_regions, N_SLOTS), -1, np.int64),
+        covariances=np.zeros((n_regions, n_pools, N_SLOTS, N_SLOTS), np.float32),
+        variances=np.zeros((n_regions, n_pools, N_SLOTS), np.float32),
+        odds=np.full((n_regions, N_SLOTS), BARRED, np.float32),
+        memo_sets=np.empty((n_regions, _MEMO_SIZE, 2), np.int64),
+        memo_scores=np.empty((n_regions, _MEMO_SIZE)),
+        memo_size=np.zeros(n_regions, np.int64),
+    )
+    _admit(covariances, ranked, order, odds, np.ones(n_regions, np.int32), candidates)
+    return candidates
+
+
+@compiled
+def _admit(
+    covariances: np.ndarray,
+    ranked: np.ndarray,
+    order: np.ndarray,
+    odds: np.ndarray,
+    used: np.ndarray,
+    candidates: Candidates,
+) -> None:
+    n_regions, columns, mirror, local = len(order), candidates.columns, candidates.mirror, candidates.covariances
     for region in order:
         columns[region, 0] = region
     for rank in range(ranked.shape[1]):
@@ -63,135 +92,132 @@ def gather_candidates(covariances: np.ndarray, ranked: np.ndarray, order: np.nda
             columns[region, used[region]] = column
             used[region] += 1
 
-    local = np.zeros((n_regions, n_pools, N_SLOTS, N_SLOTS), np.float32)
-    variances = np.zeros((n_regions, n_pools, N_SLOTS), np.float32)
-    local_odds = np.full((n_regions, N_SLOTS), BARRED, np.float32)
     for region in range(n_regions):
         for slot in range(used[region]):
-            local_odds[region, slot] = odds[region, columns[region, slot]]
-            for pool in range(n_pools):
+            candidates.odds[region, slot] = odds[region, columns[region, slot]]
+            for pool in range(len(covariances)):
                 for other in range(slot + 1):
                     value = covariances[pool, columns[region, slot], columns[region, other]]
                     local[region, pool, slot, other] = local[region, pool, other, slot] = value
-                variances[region, pool, slot] = local[region, pool, slot, slot]
-    memo_sets = np.empty((n_regions, _MEMO_SIZE, 2), np.int64)
-    memo_scores = np.empty((n_regions, _MEMO_SIZE))
-    return Candidates(
-        columns, mirror, local, variances, local_odds, memo_sets, memo_scores, np.zeros(n_regions, np.int64)
-    )
+                candidates.variances[region, pool, slot] = local[region, pool, slot, slot]
 
 
 def improve_order(
     order: np.ndarray, candidates: Candidates, bonus: np.ndarray, n_restarts: int, work: Workspace
-) -> tuple[np.ndarray, bool]:
-    """Return a better order, and whether no single move improves it.
+) -> Ordering:
+    """Return a better order.
 
     The score falls by ``bonus[i, j]``, which is antisymmetric, when i passes from after its candidate j to before it.
     A move is often blocked by unrelated regions in its way, so the search restarts from other orders of the same graph.
     """
-    order = order.copy()
-    converged = _descend(order, candidates, bonus, work)
+    found = _descend(order.copy(), candidates, bonus, True, work)
     for restart in range(n_restarts):
-        levels = _levels(order, candidates, bonus, restart % 2 == 0, work)
-        order = order[np.argsort(levels[order], kind="stable")]
-        converged = _descend(order, candidates, bonus, work)
-    return order, converged
+        order = found.order[np.argsort(found.levels[found.order], kind="stable")]
+        found = _descend(order, candidates, bonus, restart % 2 == 1, work)
+    return found
 
 
-def escape_local_optimum(
-    order: np.ndarray, converged: bool, candidates: Candidates, bonus: np.ndarray, work: Workspace
-) -> tuple[np.ndarray, bool]:
+def escape_local_optimum(best: Ordering, candidates: Candidates, bonus: np.ndarray, work: Workspace) -> Ordering:
     """Search again from the order with a stretch reversed, and keep the best. Small graphs get many tries."""
-    n_tries = min(_MAX_TRIES, _TRY_BUDGET // len(order) ** 2)
+    n_tries = min(_MAX_TRIES, _TRY_BUDGET // len(best.order) ** 2)
     if not n_tries:
-        return order, converged
-    best = _total_score(order, candidates, bonus, work)
-    for start, stop in np.sort(np.random.default_rng(0).integers(len(order), size=(n_tries, 2))):
-        trial = order.copy()
-        trial[start : stop + 1] = order[start : stop + 1][::-1]
-        trial, settled = improve_order(trial, candidates, bonus, 1, work)
-        if (score := _total_score(trial, candidates, bonus, work)) < best - _TOLERANCE:
-            order, converged, best = trial, settled, score
-    return order, converged
+        return best
+    for start, stop in np.sort(np.random.default_rng(0).integers(len(best.order), size=(n_tries, 2))):
+        order = best.order.copy()
+        order[start : stop + 1] = best.order[start : stop + 1][::-1]
+        trial = improve_order(order, candidates, bonus, 1, work)
+        if trial.score < best.score - _TOLERANCE:
+            best = trial
+    return best
+
+
+def _descend(order: np.ndarray, candidates: Candidates, bonus: np.ndarray, late: bool, work: Workspace) -> Ordering:
+    """Reorder in place until no single move lowers the score."""
+    by_region = np.zeros((5, len(order)), np.int64)
+    slots, gains = np.empty(N_SLOTS, np.int64), np.empty(N_SLOTS)
+    return Ordering(order, *_sweep(order, candidates, bonus, late, work, slots, gains, *by_region), by_region[-1])
 
 
 @compiled
-def _total_score(order: np.ndarray, candidates: Candidates, bonus: np.ndarray, work: Workspace) -> float:
-    _, allowed = _layout(order, candidates)
-    total = 0.0
-    for region in order:
-        total += _select(region, allowed[region], candidates, work)[0]
-        for slot in range(N_SLOTS):
-            if candidates.mirror[region, slot] >= 0 and allowed[region] >> slot & 1:
-                total -= bonus[candidates.columns[region, slot], region] / 2
-    return total
-
-
-@compiled
-def _levels(order: np.ndarray, candidates: Candidates, bonus: np.ndarray, late: bool, work: Workspace) -> np.ndarray:
-    """Return the earliest or latest step at which each region can come, if it keeps its parents and its bonuses."""
-    _, allowed = _layout(order, candidates)
-    levels = np.zeros(len(order), np.int64)
-    for index in range(len(order)):
-        region = order[-1 - index if late else index]
-        _, chosen = _select(region, allowed[region], candidates, work)
-        for slot in range(N_SLOTS):
-            other = candidates.columns[region, slot]
-            precedes = candidates.mirror[region, slot] >= 0 and allowed[region] >> slot & 1
-            if precedes and (chosen >> slot & 1 or bonus[other, region] > 0):
-                if late:
-                    levels[other] = min(levels[other], levels[region] - 1)
-                else:
-                    levels[region] = max(levels[region], levels[other] + 1)
-    return levels
-
-
-@compiled
-def _layout(order: np.ndarray, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
-    """Return each region's position, and the slots from which it may take parents."""
-    position, allowed = np.empty_like(order), np.empty_like(order)
-    for place, region in enumerate(order):
-        position[region] = place
+def _sweep(
+    order: np.ndarray,
+    candidates: Candidates,
+    bonus: np.ndarray,
+    late: bool,
+    work: Workspace,
+    slots: np.ndarray,
+    gains: np.ndarray,
+    position: np.ndarray,
+    allowed: np.ndarray,
+    settled: np.ndarray,
+    turns: np.ndarray,
+    levels: np.ndarray,
+) -> tuple[float, bool]:
+    """One kernel for the whole descent, since each kernel that selects parents compiles that code anew."""
+    for place in range(len(order)):
+        position[order[place]] = place
     for region in order:
         allowed[region] = _allowed_slots(region, position, candidates)
-    return position, allowed
-
-
-@compiled
-def _descend(order: np.ndarray, candidates: Candidates, bonus: np.ndarray, work: Workspace) -> bool:
-    """Reorder in place until no single move lowers the score, and return whether that point was reached."""
-    position, allowed = _layout(order, candidates)
-    slots, gains = np.empty(N_SLOTS, np.int64), np.empty(N_SLOTS)
-    unsettled = np.ones(len(order), np.bool_)
-    for _ in range(_MAX_SWEEPS):
-        for region in order.copy():
-            if unsettled[region]:
-                unsettled[region] = False
+    converged, n_sweeps = False, 0
+    while not converged and n_sweeps < _MAX_SWEEPS:
+        converged, n_sweeps = True, n_sweeps + 1
+        for place in range(len(order)):
+            turns[place] = order[place]
+        for region in turns:
+            if not settled[region]:
+                settled[region] = True
                 n_neighbours = _sort_neighbours(region, position, candidates, slots)
                 place = _best_place(region, slots[:n_neighbours], gains, position, allowed, candidates, bonus, work)
                 if place != position[region]:
                     _move(region, place, order, position)
-                    _update_around(region, position, allowed, unsettled, candidates)
-        if not unsettled.any():
-            return True
-    return False
+                    _update_around(region, position, allowed, settled, candidates)
+                    converged = False
+    return _score_and_level(order, allowed, candidates, bonus, late, work, levels), converged
+
+
+@inlined
+def _score_and_level(
+    order: np.ndarray,
+    allowed: np.ndarray,
+    candidates: Candidates,
+    bonus: np.ndarray,
+    late: bool,
+    work: Workspace,
+    levels: np.ndarray,
+) -> float:
+    """Return an order's score. Write the earliest or latest step at which each region keeps its parents and bonuses."""
+    total = 0.0
+    for index in range(len(order)):
+        region = order[-1 - index if late else index]
+        score, chosen = _select(region, allowed[region], candidates, work)
+        total += score
+        for slot in range(N_SLOTS):
+            other = candidates.columns[region, slot]
+            if candidates.mirror[region, slot] >= 0 and allowed[region] >> slot & 1:
+                total -= bonus[other, region] / 2
+                if chosen >> slot & 1 or bonus[other, region] > 0:
+                    if late:
+                        levels[other] = min(levels[other], levels[region] - 1)
+                    else:
+                        levels[region] = max(levels[region], levels[other] + 1)
+    return total
 
 
 @inlined
 def _update_around(
-    region: int, position: np.ndarray, allowed: np.ndarray, unsettled: np.ndarray, candidates: Candidates
+    region: int, position: np.ndarray, allowed: np.ndarray, settled: np.ndarray, candidates: Candidates
 ) -> None:
     """Record a region's move, and mark the regions whose best place it may have changed."""
     before, allowed[region] = allowed[region], _allowed_slots(region, position, candidates)
     for slot in range(N_SLOTS):
         if candidates.mirror[region, slot] >= 0:
             neighbour = candidates.columns[region, slot]
-            unsettled[neighbour] = True
+            settled[neighbour] = False
             if (before ^ allowed[region]) >> slot & 1:
                 allowed[neighbour] ^= 1 << candidates.mirror[region, slot]
                 for other in range(N_SLOTS):
                     if candidates.mirror[neighbour, other] >= 0:
-                        unsettled[candidates.columns[neighbour, other]] = True
+                        settled[candidates.columns[neighbour, other]] = False
 
 
 @inner
@@ -255,9 +281,7 @@ def _select(region: int, allowed: int, candidates: Candidates, work: Workspace) 
 def _select_afresh(region: int, allowed: int, candidates: Candidates, work: Workspace) -> tuple[float, int]:
     for slot in range(N_SLOTS):
         work.odds[slot] = candidates.odds[region, slot] if allowed >> slot & 1 else BARRED
-    score, n_parents, _ = select_parents(
-        candidates.covariances[region], candidates.variances[region], np.int64(0), 1.0, work
-    )
+    score, n_parents, _ = select_parents(candidates.covariances[region], candidates.variances[region], 0, 1.0, work)
     chosen = 0
     for step in range(n_parents):
         chosen |= 1 << work.chosen[step]

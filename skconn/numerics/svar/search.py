@@ -77,8 +77,8 @@ def _reorder(
         ranked = np.tile(np.arange(odds.shape[1], dtype=np.int32), (pools.n_regions, 1))
     candidates = gather_candidates(pools.covariances, ranked, order, odds)
     work = make_workspace(n_pools, N_SLOTS, min(tuning.MAX_SCREENED, pools.max_parents))
-    order, converged = improve_order(order, candidates, bonus, n_restarts, work)
-    return escape_local_optimum(order, converged, candidates, bonus, work)
+    best = escape_local_optimum(improve_order(order, candidates, bonus, n_restarts, work), candidates, bonus, work)
+    return best.order, best.converged
 
 
 def _follow(order: np.ndarray, bonus: np.ndarray, dag: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 A family's score, to be minimised, is the sum over pools of its log residual variance, plus a price for each parent.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,17 +62,28 @@ def make_workspace(n_pools: int, n_columns: int, max_parents: int) -> Workspace:
     )
 
 
-@compiled
 def select_all(
     covariances: np.ndarray, position: np.ndarray, odds: np.ndarray, slack: float, work: Workspace
 ) -> Selection:
     """Select each region's parents among all lags, and the regions whose position is not after its own."""
     n_regions, n_pools, width = len(position), len(covariances), len(work.chosen)
-    parents, tried = np.full((n_regions, width), -1, np.int32), np.full((n_regions, width), -1, np.int32)
-    partials, scores = np.zeros((n_regions, width, n_pools)), np.empty(n_regions)
-    variances = np.empty_like(work.variance)
-    for pool, column in np.ndindex(variances.shape):
-        variances[pool, column] = covariances[pool, column, column]
+    parents, tried = np.full((2, n_regions, width), -1, np.int32)
+    selection = Selection(parents, np.zeros((n_regions, width, n_pools)), tried, np.empty(n_regions))
+    _select_each(covariances, covariances.diagonal(0, 1, 2).copy(), position, odds, slack, work, selection)
+    return selection
+
+
+@compiled
+def _select_each(
+    covariances: np.ndarray,
+    variances: np.ndarray,
+    position: np.ndarray,
+    odds: np.ndarray,
+    slack: float,
+    work: Workspace,
+    out: Selection,
+) -> None:
+    n_regions, n_pools, (parents, partials, tried, scores) = len(position), len(covariances), out
     for region in range(n_regions):
         for column in range(odds.shape[1]):
             work.odds[column] = odds[region, column]
@@ -86,7 +97,6 @@ def select_all(
             for pool in range(n_pools):
                 loading = _own_loading(pool, step, region, n_tried, work)
                 partials[region, step, pool] = loading / np.sqrt(loading**2 + work.residual[pool])
-    return Selection(parents, partials, tried, scores)
 
 
 @inner
@@ -105,7 +115,7 @@ def select_parents(
             work.cross[pool, column] = covariances[pool, target, column]
     work.odds[target] = BARRED
 
-    n_tried: Any = np.int64(0)  # a literal would have numba compile each callee twice
+    n_tried = 0
     while n_tried < len(work.chosen):
         best = _best_addition(work)
         if work.ratio[best] >= slack or work.odds[best] == BARRED:
