@@ -9,15 +9,15 @@ from skconn.connectivity.base import ConnectivityTransformer
 from skconn.connectivity.functional import shrunk_covariance
 from skconn.data.blocks import Layout
 from skconn.data.scans import Scan
-from skconn.numerics.tangent import displacement, geometric_whitening
+from skconn.numerics.geometric_mean import geometric_whitening
+from skconn.numerics.tangent import displacement
 
 
 class GeometricTangent(ConnectivityTransformer):
     """Tangent connectivity (Varoquaux et al. 2010), as nilearn's ``ConnectivityMeasure(kind="tangent")`` gives it.
 
-    Unlike nilearn's, it takes censored frames, all-NaN regions, a single scan and `Graphs` of correlations.
-    As there, signals keep their
-    scale, so standardise them first if their units differ between scans. It differs from
+    Unlike nilearn's, it takes censored frames, all-NaN regions, a single scan and `Graphs` of correlations. As
+    there, signals keep their scale, so standardise them first if their units differ between scans. It differs from
     ``FunctionalConnectivity("tangent")`` in keeping the diagonal and the entries of dead regions, as nilearn does.
 
     Parameters

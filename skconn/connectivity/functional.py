@@ -11,13 +11,13 @@ from skconn.data.blocks import Layout
 from skconn.data.scans import Matrix, Scan
 from skconn.numerics.covariance import correlation, ledoit_wolf_covariance, live_mean, partial_correlation, partial_of
 from skconn.numerics.frames import Frames, sample_frames
+from skconn.numerics.geometric_mean import geometric_whitening
 from skconn.numerics.length import halving_sample
 from skconn.numerics.matrices import inverse_root
 from skconn.numerics.tangent import (
     TangentSpace,
     displacement,
     fit_reference,
-    geometric_whitening,
     live_displacement,
     shrink_correlations,
 )

@@ -1,12 +1,10 @@
 """Covariances in the tangent space at a cohort's reference (Varoquaux et al. 2010): nilearn's, and a robust one."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from skconn._utils.parallel import parallel_map
 from skconn.numerics.covariance import live_mean, student_weights
 from skconn.numerics.devices import like, on_host, padded
 from skconn.numerics.frames import Frames
@@ -17,31 +15,12 @@ MAX_SHRINKAGE = 0.4
 DEGREES_OF_FREEDOM = 30
 # A matrix does not tell its frames. Six minutes of band-passed signals hold about so many independent ones.
 _ASSUMED_FRAMES = 50
-_MAX_STEPS = 30
-_TOLERANCE = 1e-7
 _MAX_KEPT_PATTERNS = 16
 
 
 def displacement(whitening: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """Return a covariance in the tangent space at the reference that `whitening` whitens."""
     return map_eigenvalues(np.log, whitening @ covariance @ whitening)
-
-
-def geometric_whitening(covariances: list[np.ndarray], n_jobs: int | None) -> np.ndarray:
-    """Return what whitens the geometric mean, found along geodesics (Fletcher and Joshi 2007)."""
-    mean = np.mean(covariances, axis=0)
-    step, smallest = 1.0, np.inf
-    for _ in range(_MAX_STEPS):
-        displacements = parallel_map(partial(displacement, inverse_root(mean)), covariances, n_jobs=n_jobs)
-        drift = np.asarray(sum(displacements)) / len(covariances)
-        root = map_eigenvalues(np.sqrt, mean)
-        mean = root @ map_eigenvalues(np.exp, step * drift) @ root
-        if (size := float(np.linalg.norm(drift))) > smallest:
-            step /= 2
-        smallest = min(smallest, size)
-        if smallest < _TOLERANCE * mean.size:
-            break
-    return inverse_root(mean)
 
 
 def fit_reference(cohort: Iterable[Frames], sample: list[Frames]) -> dict[str, Any]:

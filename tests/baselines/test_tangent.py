@@ -5,9 +5,11 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from skconn import as_arrays
 from skconn.baselines import GeometricTangent
 from skconn.benchmark import make_model
 from skconn.data.scans import DeadRegionWarning
+from skconn.datasets import make_cohort
 
 
 @pytest.fixture
@@ -27,6 +29,14 @@ def test_gives_the_features_and_scores_of_nilearn(scans):
         ours = make_model("tangent").fit(train, labels)
     np.testing.assert_allclose(ours[0].transform(test), measure.transform(test), atol=1e-7)
     np.testing.assert_allclose(ours.predict_proba(test), theirs.predict_proba(test), atol=1e-6)
+
+
+def test_short_steps_among_many_regions_end_where_nilearns_do():
+    scans = as_arrays(make_cohort(12, 50, 120, kind="bold", common=0.6, standardize=False, random_state=0).scans)
+    theirs = pytest.importorskip("nilearn.connectome").ConnectivityMeasure(kind="tangent")
+    np.testing.assert_allclose(
+        GeometricTangent(output="matrix").fit_transform(scans), theirs.fit_transform(scans), atol=2e-5
+    )
 
 
 def test_the_cohort_is_centred_at_its_geometric_mean(scans):
