@@ -97,7 +97,9 @@ def draw(display):
 
 def run_command(words, files):
     command = [sys.executable, "-m", "skconn", *words.split(), *([] if words == "--help" else ["--overwrite"])]
-    subprocess.run(command, cwd=files.parent, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True, capture_output=True)
+    subprocess.run(
+        command, cwd=files.parent, env=os.environ | {"OMP_NUM_THREADS": "1"}, check=True, capture_output=True
+    )
 
 
 KINDS = ["correlation", "partial correlation", "tangent", "robust tangent"]
@@ -162,7 +164,12 @@ CALLS = {
     "compare_groups, networks": lambda dense, y: inspection.compare_groups(dense, y, level="networks"),
     "associate_edges": lambda dense, age: inspection.associate_edges(dense, age),
     "edge_importance": lambda model, scans, y: inspection.edge_importance(model, scans, y, prefit=True),
-    "permutation_test_score": lambda model, scans, y: inspection.permutation_test_score(model, scans, y, cv=2),
+    "permutation_test_score": lambda model, scans, y: inspection.permutation_test_score(
+        model, scans, y, cv=2, method="linear", n_permutations=1000
+    ),
+    "permutation_test_score, refit": lambda model, scans, y: inspection.permutation_test_score(
+        model, scans, y, cv=2, method="refit", n_permutations=9
+    ),
     "qc_fc": lambda dense: inspection.qc_fc(dense),
     "to_networkx": lambda graphs: inspection.to_networkx(graphs),
     "summarize_regions": lambda edges: inspection.summarize_regions(edges),
@@ -174,7 +181,9 @@ CALLS = {
         regions["name"], lambda _: ", ".join(regions["name"][:8])
     ),
     "MatrixDisplay": lambda dense: draw(plotting.MatrixDisplay.from_graphs(dense)),
-    "ConnectomeDisplay": lambda dense, y: draw(plotting.ConnectomeDisplay.from_groups(dense, y)),
+    "ConnectomeDisplay": lambda edges, cohort: draw(
+        plotting.ConnectomeDisplay.from_edges(edges, cohort.positions, alpha=1)
+    ),
     "ChannelNetworkDisplay": lambda edges: draw(plotting.ChannelNetworkDisplay.from_edges(edges)),
     "WeightDistributionDisplay": lambda dense: draw(plotting.WeightDistributionDisplay.from_graphs({"r": dense})),
     "MotionDisplay": lambda dense: draw(plotting.MotionDisplay({"r": inspection.qc_fc(dense)}).plot()),
@@ -234,7 +243,9 @@ def main():
                 if not name.startswith("skconn"):  # A command pays for its imports each time.
                     measure(warm_up)
                 times = [measure(one) for size, one in inputs.items() if size == "small" or name not in NETWORKS]
-                cells = [" / ".join(f"{float(f'{value:.2g}'):g}" for value in cell) for cell in zip(*times, strict=True)]
+                cells = [
+                    " / ".join(f"{float(f'{value:.2g}'):g}" for value in cell) for cell in zip(*times, strict=True)
+                ]
                 print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
