@@ -157,7 +157,7 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
             return method(scans)
         params = {name: value for name, value in self.get_params().items() if name not in _BESIDE_THE_RESULT}
         key = [__version__, type(self).__name__, params, state, list(map(_content, scans))]
-        return self._cached(_call, ignore=["function"])(partial(method, scans), joblib.hash(key))
+        return self._cached(_call, ignore=["function"])(partial(method, scans), joblib.hash(key, "sha1"))
 
     def _rows(self, scans: list[Scan], layouts: dict[str, Layout], reusable: Any) -> Iterable[Row]:
         def connect(scan: Scan) -> Row:
@@ -189,5 +189,6 @@ def _call(function: Callable, key: str) -> Any:
 
 
 def _content(scan: Scan) -> dict[str, Any]:
-    """joblib's key would tell a memory map or a layout apart."""
-    return vars(scan) | {"signals": np.ascontiguousarray(scan.signals)}
+    """joblib's key would tell a memory map or a layout apart, and would hash the regions' names one by one."""
+    names = {"region_names": repr(scan.region_names), "networks": repr(scan.networks)}
+    return vars(scan) | names | {"signals": np.ascontiguousarray(scan.signals)}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, TypeAlias
 from zlib import crc32
 
@@ -102,7 +103,7 @@ class Scan:
     def __post_init__(self) -> None:
         signals = _as_signals(self.signals)
         n_regions = signals.shape[1]
-        object.__setattr__(self, "region_names", _as_names(self.region_names, self.signals, n_regions))
+        object.__setattr__(self, "region_names", _interned(_as_names(self.region_names, self.signals, n_regions)))
         object.__setattr__(self, "signals", signals)
         object.__setattr__(self, "covariates", dict(self.covariates or {}))
         if self.positions is not None:
@@ -113,7 +114,7 @@ class Scan:
         if self.networks is not None:
             if len(self.networks) != n_regions:
                 raise ValueError(f"got {len(self.networks)} networks for {n_regions} regions.")
-            object.__setattr__(self, "networks", tuple(self.networks))
+            object.__setattr__(self, "networks", _interned(tuple(self.networks)))
         if self.tr is not None and not 0 < self.tr < np.inf:
             raise ValueError(f"tr must be a positive number of seconds; got {self.tr}.")
 
@@ -264,6 +265,12 @@ def _as_signals(values: Any) -> np.ndarray:
     if signals.ndim != 2 or not len(signals):
         raise ValueError(f"signals must be of shape (n_frames, n_regions); got {signals.shape}.")
     return signals
+
+
+@lru_cache(maxsize=16)
+def _interned(names: tuple | None) -> tuple | None:
+    """Return one object for equal names, which a cohort's pickle or cache then holds once."""
+    return names
 
 
 def _as_names(names: Sequence[str] | None, signals: Any, n_regions: int) -> tuple[str, ...] | None:
