@@ -25,7 +25,7 @@ from skconn.data.graphs import Graphs
 from skconn.data.scans import Scan, Scans, as_scans, region_labels
 from skconn.data.subjects import subjects_of
 from skconn.numerics.devices import check_device, on_host
-from skconn.numerics.frames import Frames, as_frames, sample_frames
+from skconn.numerics.frames import MAX_SAMPLED, Frames, as_frames, sample_frames
 from skconn.numerics.length import halving_sample
 from skconn.numerics.svar import tuning
 from skconn.numerics.svar.cohort import Cohort, CohortGraph, prepare_cohort
@@ -128,7 +128,7 @@ class StructuralConnectivity(ConnectivityTransformer):
         X : list of scans, or array of shape (n_scans, n_frames, n_regions)
             The scans that `fit` saw, or others to replicate the graph on.
         n_resamples : int, default=50
-            The number of halves, at least 20. Each takes about as long as `fit`.
+            The number of halves, at least 20. Each searches for the graph anew.
 
         Returns
         -------
@@ -143,8 +143,13 @@ class StructuralConnectivity(ConnectivityTransformer):
         check_is_fitted(self)
         scans = self._check_scans(X, reset=False)
 
+        # The halves share the frames and moments of as many scans as may be kept.
+        n_kept = min(_MAX_KEPT_ENTRIES // (self.n_features_in_ * (self.n_lags + 1)) ** 2, MAX_SAMPLED)
+        kept = [Frames(scan.signals) for scan in scans[:n_kept]]
+
         def learn(indices: np.ndarray) -> np.ndarray:
-            return self._learn(self._pool([scans[index] for index in indices], {})).edges
+            sample = {place: kept[index] for place, index in enumerate(indices) if index < n_kept}
+            return self._learn(self._pool([scans[index] for index in indices], sample)).edges
 
         halves = random_halves(subjects_of(scans), n_resamples, check_random_state(self.random_state))
         with one_blas_thread():
@@ -218,7 +223,9 @@ class StructuralConnectivity(ConnectivityTransformer):
 
         def measure(batch: list) -> list[Moments]:
             if self.device == "cpu":
-                return [scan_moments(scan, self.n_lags, for_search=False) for scan in batch]
+                return [
+                    one.moments or scan_moments(one, self.n_lags, for_search=False) for one in map(as_frames, batch)
+                ]
             covariances, n_frames = batch_moments(list(map(as_frames, batch)), self.n_lags, self.device)
             return [Moments(one, None, n, np.nan) for one, n in zip(on_host(covariances), n_frames, strict=True)]
 
