@@ -94,7 +94,7 @@ def compare_groups(
         network-based statistic controls the chance of any false set of connected edges.
     threshold : float, optional
         For ``"nbs"``, the two-sided p-value that lets an edge into a set. By default, chance gives every second region
-        such an edge, and it is at most 0.05.
+        such an edge, or fewer where edges vary together, and it is at most 0.05.
     n_permutations : int
     random_state : int, RandomState or None
     verbose : int
