@@ -1,6 +1,6 @@
 """Our models' accuracy on the real cohorts, beside tangent connectivity with logistic regression.
 
-Usage: python benchmarks/accuracy.py COHORTS {headline,seeds,sites,labels,ablations}
+Usage: python benchmarks/accuracy.py COHORTS {headline,seeds,sites,labels}
 """
 
 import argparse
@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import variants
-from cohorts import DIAGNOSIS_TASKS, TASKS, load_cohort, load_task
+from cohorts import TASKS, load_cohort, load_task
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -68,11 +67,6 @@ def labels(options):
     report(results, "svar")
 
 
-def ablations(options):
-    """One part removed at a time, on the diagnosis tasks."""
-    report(run(options, DIAGNOSIS_TASKS, variants.ablations(options.device)), "tbds")
-
-
 def run(options, tasks, models, **protocol):
     settings = {"n_jobs": options.n_jobs, "device": options.device, "store": options.store, "random_state": 1}
     results = pd.concat(
@@ -98,7 +92,7 @@ def report(results, reference):
 
 
 def main():
-    studies = {study.__name__: study for study in (headline, seeds, sites, labels, ablations)}
+    studies = {study.__name__: study for study in (headline, seeds, sites, labels)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder of cohorts")
     parser.add_argument("study", choices=studies)

@@ -194,10 +194,12 @@ class SignalBaseline(Baseline):
 
     _parameter_constraints = {
         **Baseline._parameter_constraints,
-        "crop_length": [Interval(Integral, MIN_FRAMES, None, closed="left")],
+        "crop_length": [Interval(Integral, MIN_FRAMES, None, closed="left"), None],
     }
 
-    crop_length: int = 64
+    _frames_a_step = 1
+
+    crop_length: int | None = 64
 
     def _other_inputs(self, scans: list[Scan]) -> tuple[np.ndarray, ...]:
         """Return the module's inputs after the signals, each with a row a scan."""
@@ -209,7 +211,8 @@ class SignalBaseline(Baseline):
             scans,
             self._other_inputs(scans),
             check_device(self.device),
-            crop_length=self.crop_length if reset else max(len(scan.signals) for scan in scans),
+            crop_length=(reset and self.crop_length) or max(len(scan.signals) for scan in scans),
+            frames_a_step=self._frames_a_step,
             rng=check_random_state(self.random_state if reset else 0),
         )
 
@@ -217,7 +220,8 @@ class SignalBaseline(Baseline):
 class SignalBatches:
     """Z-scored signals less their censored frames, as batches of shape (n_scans, n_regions, n_frames).
 
-    A batch is as long as its longest scan, up to `crop_length`. Longer scans are cut at random; shorter ones repeat.
+    A batch is as long as its longest scan, up to `crop_length`. Longer scans are cut at random. Shorter ones repeat
+    before their start, so that they end as they do in prediction, after their last whole step.
     """
 
     def __init__(
@@ -227,9 +231,11 @@ class SignalBatches:
         device: torch.device,
         crop_length: int,
         rng: np.random.RandomState,
+        frames_a_step: int = 1,
     ) -> None:
         standardized = (standardize(scan.signals) for scan in scans)
         self.signals = [scores[usable].astype(np.float32) for scores, usable in standardized]
+        self.signals = [signals[: len(signals) - len(signals) % frames_a_step] for signals in self.signals]
         self.others = [to_tensor(array, device) for array in others]
         self.device = device
         self.crop_length = crop_length
@@ -241,7 +247,8 @@ class SignalBatches:
     def __getitem__(self, scans: np.ndarray) -> tuple[Tensor, ...]:
         chosen = [self.signals[scan] for scan in scans]
         length = min(self.crop_length, max(map(len, chosen)))
-        starts = self.rng.randint([max(1, len(signals) - length + 1) for signals in chosen])
+        spare = np.array([len(signals) - length for signals in chosen])
+        starts = np.minimum(self.rng.randint(spare.clip(0) + 1), spare)
         crops = [
             signals.take(start + np.arange(length), axis=0, mode="wrap").T
             for signals, start in zip(chosen, starts, strict=True)

@@ -56,7 +56,10 @@ class BiGRUClassifier(SignalBaseline):
     """
 
     _auto_steps = 300
+    _frames_a_step = WINDOW
 
+    # The last step's output tells mostly of the last frames, which a random crop would change in every epoch.
+    crop_length: int | None = None
     learning_rate: float = 5e-3
 
     def _build(self) -> BiGRU:

@@ -93,7 +93,7 @@ def _sinusoids(n_regions: int, n_channels: int) -> Tensor:
 class KDTransformerClassifier(SignalBaseline):
     """The diffusion kernel attention network (Zhang et al. 2022). It takes scans.
 
-    The published network has ``width=64, n_layers=4, n_heads=6, crop_length=180``, and needs a GPU.
+    The published network has ``width=64, n_layers=4, n_heads=6``, and needs a GPU.
 
     Parameters
     ----------
@@ -116,7 +116,8 @@ class KDTransformerClassifier(SignalBaseline):
     width: int = 8
     n_layers: int = 2
     n_heads: int = 2
-    crop_length: int = 32
+    # In a short crop, the distances between regions are mostly noise.
+    crop_length: int | None = 180
     learning_rate: float = 5e-3
 
     def _build(self) -> KDTransformer:

@@ -45,7 +45,7 @@ class AffinityConnectivity(ConnectivityTransformer):
         Affinities for each pair of regions.
     architecture : {"pooled", "paper"}, default="pooled"
         ``"pooled"`` multiplies two regions' embeddings and pools over time; its affinities are symmetric.
-        ``"paper"`` is the network of Liu et al. (MICCAI 2024), which rebuilds signals but learns no connectivity.
+        ``"paper"`` is the network of Liu et al. (MICCAI 2024), whose affinities follow connectivity only loosely.
     prior : array-like or DataFrame of shape (n, n), optional
         Which regions are affiliated, such as `skconn.priors.aal_prior`. A DataFrame is matched by name to the scans'
         region names, or to the atlas regions of patches. Without names on both sides, the order is the columns'.

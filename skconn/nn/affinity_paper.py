@@ -12,12 +12,15 @@ from skconn.nn.training import Recipe
 WINDOW = 175
 WIDTH = 64
 N_DRAWN = 16
+_STRIDE, _N_STEPS = 4, 41  # of the convolutions together, and their outputs in a window
+# Where tanh bends most. At zero it is odd, and the mean of a tanh of a sum would ignore the terms' covariance.
+BEND = math.atanh(3**-0.5)
 
 
 class PaperAffinityNetwork(AffinityNetwork):
     """Compress each signal to a vector, and take a pair's affinity from the two vectors side by side.
 
-    The layers need 175 frames. A shorter scan is padded with zeros, and a longer one is averaged over windows.
+    The layers need 175 frames. Training pads a shorter scan with zeros, and cuts a longer one at random.
     """
 
     recipe = Recipe(max_epochs=60, batch_size=2, learning_rate=0.002, anneal=True)
@@ -44,7 +47,25 @@ class PaperAffinityNetwork(AffinityNetwork):
         self.decoder = nn.Linear(WINDOW, WINDOW)
 
     def forward(self, scan: Regions) -> Tensor:
-        """Average the affinities over evenly spread windows, each weighted by its usable frames."""
+        """Average the affinities over every fourth start of the scan, read as a ring, and over both signs.
+
+        One window's affinity is a term for each signal, which mostly tells when the scan began. The average cancels
+        that, and leaves the covariance of the two terms.
+        """
+        if not scan.bridges_gaps:  # as models of format version 1 did
+            return self._over_adjacent_windows(scan)
+        signals = scan.signals[scan.usable > 0].T
+        n_starts = -(-signals.shape[1] // _STRIDE)
+        ring = signals[:, None, torch.arange(_STRIDE * (n_starts - 1) + WINDOW) % signals.shape[1]]
+        convolutions, dense, total = self.signal[:-3], self.signal[-3:], signals.new_zeros(())
+        for sign in (1, -1):
+            windows = convolutions(sign * ring).unfold(2, _N_STEPS, 1).permute(2, 0, 1, 3)
+            embeddings = dense(windows.flatten(0, 1)).unflatten(0, windows.shape[:2])
+            for rows, columns in zip(*self._terms(embeddings, scan.positions), strict=True):
+                total = ((rows + BEND)[:, None] + columns).tanh() + total
+        return (total / (2 * n_starts)).permute(2, 0, 1) * scan.pairs(scan.indices, scan.indices)
+
+    def _over_adjacent_windows(self, scan: Regions) -> Tensor:
         n_frames = len(scan.usable)
         # A last window that would add less than a tenth of its frames is not worth its time.
         n_windows = max(1, math.ceil(n_frames / WINDOW - 0.1))
@@ -56,12 +77,14 @@ class PaperAffinityNetwork(AffinityNetwork):
 
     def encode(self, scan: Regions, regions: Tensor) -> Tensor:
         """Eq. 1-2 on one window: (n_regions, n_regions, n_channels), a term for the row plus one for the column."""
-        embeddings = self.signal(scan.signals.T[regions, None])
-        if scan.positions is not None:
-            embeddings = embeddings + self.position(scan.positions[regions])
-        embeddings = self.shared(embeddings)
+        positions = None if scan.positions is None else scan.positions[regions]
+        rows, columns = self._terms(self.signal(scan.signals.T[regions, None]), positions)
+        return (rows[:, None] + columns).tanh()
+
+    def _terms(self, embeddings: Tensor, positions: Tensor | None) -> tuple[Tensor, Tensor]:
+        shared = self.shared(embeddings if positions is None else embeddings + self.position(positions))
         left, right = self.affinity.weight.chunk(2, dim=1)
-        return ((embeddings @ left.T)[:, None] + embeddings @ right.T + self.affinity.bias).tanh()
+        return shared @ left.T, shared @ right.T + self.affinity.bias
 
     def decode(self, affinities: Tensor, references: Tensor) -> Tensor:
         """Eq. 3."""

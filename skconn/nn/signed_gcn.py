@@ -141,6 +141,9 @@ class WideGCN(SignedNetwork):
     projection: Tensor
     mean_propagations: Tensor
     code_gain: Tensor
+    wiring: (
+        Tensor  # masks of the edges that are removed, and of those that are added with their weight in the last view
+    )
 
     def __init__(
         self,
@@ -151,6 +154,7 @@ class WideGCN(SignedNetwork):
         negative_edges: bool = True,
         n_blended: int = 0,
         view_widths: Sequence[int] = (),
+        rewired: bool = False,
     ) -> None:
         width = widths[0]
         super().__init__((width, *widths), negative_edges, n_blended)
@@ -161,6 +165,7 @@ class WideGCN(SignedNetwork):
         self.head = LinearHead(n_regions * width, n_outputs, dropout)
         self.register_buffer("projection", torch.zeros(n_regions + sum(view_widths), width))
         self.register_buffer("mean_propagations", torch.zeros(self.n_signs, n_regions, n_regions))
+        self.register_buffer("wiring", torch.zeros(2 * rewired, n_regions, n_regions, dtype=torch.bool))
         self.register_buffer("code_gain", torch.zeros(()))
 
     @torch.no_grad()
@@ -205,6 +210,9 @@ class WideGCN(SignedNetwork):
         centred = [(view - mean).view(*nodes.shape[:2], -1) for view, mean in views]
         if self.blend is not None:
             adjacency = adjacency / _BLEND_SIZE
+        if len(self.wiring):
+            removed, added = self.wiring
+            adjacency = adjacency * ~removed + (inputs[-1] * added if added.any() else 0)
         return adjacency, [nodes - self._graph(self.means[:n_channels])[1], *centred]
 
     def _gather_codes(self, propagations: Tensor) -> Tensor:

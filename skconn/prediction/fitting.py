@@ -52,6 +52,7 @@ def fit_predictor(
     rng: np.random.RandomState,
     *,
     reweight: bool | None = None,
+    rewire: bool = False,
     previous: Fit | None = None,
     pretrain: "Callable[[Targets], Trained] | None" = None,
 ) -> Fit:
@@ -59,7 +60,7 @@ def fit_predictor(
 
     The loop sets `reweight`, which keeps a model without each fold, and if True adds a path whose penalties the targets
     have shaped. Networks continue from its `previous` fit, and narrow ones otherwise from its `pretrain`.
-    Every scan must have weight, and some known target.
+    With `rewire`, the targets change the structure that wide networks read. Every scan must have weight, and some known target.
     """
     graphs, encodings = with_covariates(graphs, settings)
     blocks = {name: block.compact().filled() for name, block in graphs.blocks.items()}
@@ -86,7 +87,7 @@ def fit_predictor(
     start = previous.trained if previous else {}
     if not paths:
         trained["wide"] = _trainer(graphs, scores.targets, folds, settings, rng).wide(
-            scores.problem([]), start.get("wide")
+            scores.problem([]), start.get("wide"), rewire
         )
         scores.add(trained["wide"].held_out)
     if settings.network == "always" or (

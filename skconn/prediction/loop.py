@@ -19,6 +19,7 @@ from skconn.numerics.covariance import correlation
 from skconn.prediction.fitting import Fit, fit_predictor
 from skconn.prediction.predictor import Predictor
 from skconn.prediction.settings import Settings
+from skconn.prediction.wiring import Wiring, vote
 
 _BATCH_SIZE = 8
 # Pretraining only gives the networks a start, and Pearson graphs are dense.
@@ -81,6 +82,7 @@ class Loop(NamedTuple):
     shaper: Shaper
     n_rounds: int
     reweight: bool
+    rewire: bool
     with_labels: bool
 
 
@@ -98,30 +100,46 @@ def run_loop(
 ) -> Outcome:
     """Fit on the solved graphs, then refine and fit again in each round, unless refinement changes no score."""
     scans, shaper, n_rounds = loop.scans, loop.shaper, loop.n_rounds if loop.shaper.mu else 0
-    fit_round = partial(fit_predictor, targets=targets, folds=folds, settings=settings, rng=rng)
+    if loop.rewire and settings.linear_path:
+        raise ValueError("rewire=True acts on the network alone. Set linear_path=False, or use reweight.")
+    fit_round = partial(fit_predictor, targets=targets, folds=folds, settings=settings, rng=rng, rewire=loop.rewire)
     reweight = loop.reweight and n_rounds > 0
 
     def shape(fit: Fit) -> Graphs:
         """Refine each scan as a new one would be, by the predictor that was trained without its fold."""
         if loop.with_labels:
             return shaper.shape(scans, graphs, fit.predictor, targets.values)
-        parts = [
-            shaper.shape([scans[scan] for scan in fold.test], graphs.select(fold.test), fit.without_fold(index))
-            for index, fold in enumerate(folds)
-        ]
-        return np.concatenate(parts).select(np.argsort(np.concatenate([fold.test for fold in folds])))  # type: ignore[attr-defined]
+        return by_fold(fit, lambda test, part: shaper.shape([scans[scan] for scan in test], graphs.select(test), part))
+
+    def by_fold(fit: Fit, make: Callable[[np.ndarray, Predictor], Graphs]) -> Graphs:
+        parts: Any = np.concatenate([make(fold.test, fit.without_fold(index)) for index, fold in enumerate(folds)])
+        return parts.select(np.argsort(np.concatenate([fold.test for fold in folds])))
+
+    def cross_wired(fit: Fit, shaped: Graphs) -> Graphs:
+        return by_fold(fit, lambda test, part: rewired(shaped.select(test), part)) if loop.rewire else shaped
 
     fit = fit_round(graphs, reweight=reweight, pretrain=partial(_pretrain, scans, graphs, folds, settings, rng))
     history, shaped = _history(fit, 0), graphs
     # Through a linear model, refinement toward its own prediction only sharpens that, and at the default mu barely.
     changes_predictions = not shaper.are_numbers and (fit.predictor.ensembles or shaper.mu > 1)
     if not n_rounds or not (loop.with_labels or changes_predictions):
-        return Outcome(fit, history, False, partial(shape, fit) if n_rounds else lambda: graphs)
+        return Outcome(fit, history, False, lambda: cross_wired(fit, shape(fit) if n_rounds else graphs))
     for number in progress(range(1, n_rounds + 1), "Rounds", settings.verbose):
         shaped = shape(fit)
         fit = fit_round(shaped, reweight=reweight, previous=fit)
         history += _history(fit, number)
-    return Outcome(fit, history, True, lambda: shaped)
+    return Outcome(fit, history, True, lambda: cross_wired(fit, shaped))
+
+
+def rewired(graphs: Graphs, predictor: Predictor) -> Graphs:
+    """Return graphs with the structure that most of a predictor's networks read, where the targets have changed it."""
+    wirings = [
+        Wiring(*state["wiring"])
+        for ensemble in predictor.ensembles
+        if ensemble["architecture"].get("rewired")
+        for state in ensemble["networks"]
+    ]
+    return vote(wirings).apply(graphs) if wirings else graphs
 
 
 def _history(fit: Fit, number: int) -> list[dict[str, float]]:

@@ -20,6 +20,7 @@ from skconn.numerics.linear.paths import LinearPath, Problem, fit_ridge
 from skconn.numerics.linear.solvers import Features
 from skconn.prediction.ensemble import BATCH_SIZE, NETWORKS, Inputs
 from skconn.prediction.settings import Settings
+from skconn.prediction.wiring import Wiring, choose_wiring
 
 # Graph entries that a network may read, in all, while its held-out loss does not improve.
 _PATIENCE_IN_ENTRIES = {"narrow": 2.5e7, "wide": 2.5e6}
@@ -91,11 +92,12 @@ class Trainer:
 
         return self._each_fold("narrow", fit, start)
 
-    def wide(self, problem: Problem, start: Trained | None = None) -> Trained:
+    def wide(self, problem: Problem, start: Trained | None = None, rewire: bool = False) -> Trained:
         """Train wide networks on the targets of the linear path's `problem`.
 
         The head is a ridge regression on the embeddings. It is solved before gradient descent on all weights, which
         would need far more passes to find it and could not choose its penalty, and again afterwards, on all scans.
+        With `rewire`, each network reads the structure that the scans outside its fold choose.
         """
         aims, everyone = self._tensor(problem.targets), np.arange(len(problem.targets))
 
@@ -119,15 +121,21 @@ class Trainer:
             states = with_head(features, path, 0), with_head(features, path, -1)
             return Member(network, *states, path.held_out[fold.test], self._prototypes(embeddings, fold), history)
 
-        return self._each_fold("wide", fit, start)
+        wirings = [choose_wiring(self._graphs, problem.targets, fold.train) for fold in self._folds] if rewire else []
+        return self._each_fold("wide", fit, start, wirings)
 
-    def _each_fold(self, kind: str, fit: Callable[..., Member], start: Trained | None) -> Trained:
+    def _each_fold(
+        self, kind: str, fit: Callable[..., Member], start: Trained | None, wirings: Sequence[Wiring] = ()
+    ) -> Trained:
         graphs, device, blocks = self._graphs, self._settings.device, self._graphs.blocks
         n_regions, views = graphs.shape[-1], []
         architecture = self._settings.architecture(kind, n_regions, len(graphs.channels), self._values.shape[1])
         if kind == "wide" and not architecture["n_blended"]:
             views = [name for name in NODE_VIEWS if name in blocks]
             architecture["view_widths"] = tuple(int(np.prod(blocks[name].layout.shape[1:])) for name in views)
+            architecture["rewired"] = bool(wirings)
+        elif wirings:
+            raise ValueError("rewire=True needs the graphs' own edges. Set compress_channels=False.")
         names = [*graphs.channels, *views]
         means = {name: blocks[name].layout.unpack(blocks[name].values.mean(axis=0, dtype=float)) for name in names}
         inputs = Inputs(graphs, means, device, sum_edges=not architecture["n_blended"], keep=True)
@@ -142,6 +150,8 @@ class Trainer:
                 network = deepcopy(start.members[index].network) if start else fresh
                 network.centre([self._tensor(mean) for mean in means.values()]).eval()
                 if kind == "wide" and not start:
+                    if wirings:
+                        network.wiring.copy_(torch.as_tensor(np.array(wirings[index])))
                     sample = np.arange(len(graphs))[:: -(-len(graphs) * n_regions // _N_SAMPLED_ROWS)]
                     network.prepare(inputs[sample], shares, generator)
                 return fit(network, inputs, fold, generator)

@@ -15,7 +15,7 @@ from skconn.connectivity.svar import SVARDagConnectivity
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scans, as_cohort, numbered
 from skconn.numerics.linear.paths import check_size
-from skconn.prediction.loop import Loop, Outcome, Shaper
+from skconn.prediction.loop import Loop, Outcome, Shaper, rewired
 from skconn.prediction.signed_gcn import GraphModel, SignedGCNClassifier, SignedGCNRegressor, known_r2
 
 # Parameters that, where set, replace those of the parts that have them.
@@ -44,6 +44,7 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
         "n_rounds": COUNT,
         "mu": NON_NEGATIVE,
         "reweight": ["boolean"],
+        "rewire": ["boolean"],
         "shaping": [StrOptions({"held-out", "labels"})],
     }
 
@@ -52,6 +53,7 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
     n_rounds: int = 1
     mu: float = 1.0
     reweight: bool = True
+    rewire: bool = False
     shaping: str = "held-out"
     memory: Any = None
     n_jobs: int | None = None
@@ -104,7 +106,8 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Scans) -> Graphs:
         """Return the task-aware DAGs, of shape (n_scans, n_regions, n_regions)."""
-        return np.concatenate([_dags(graphs) for graphs in self._graphs(X, refine=True)])  # type: ignore[return-value]
+        shaped = (rewired(graphs, self._head().predictor_) for graphs in self._graphs(X, refine=True))
+        return np.concatenate(list(map(_dags, shaped)))  # type: ignore[return-value]
 
     def adapt(self, X: Scans) -> Self:
         """Shift the scores of each site in `X`, which needs no labels, as `SignedGCNClassifier.adapt` does."""
@@ -184,7 +187,14 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
         if len(weighted) < len(scans):
             y, sample_weight, groups = (_take(part, weighted) for part in (y, sample_weight, groups))
 
-        loop = Loop(cohort, self._shaper(connectivity, head), self.n_rounds, self.reweight, self.shaping == "labels")
+        loop = Loop(
+            cohort,
+            self._shaper(connectivity, head),
+            self.n_rounds,
+            self.reweight,
+            self.rewire,
+            self.shaping == "labels",
+        )
         outcome = head.fit_in_loop(graphs, y, sample_weight, groups, loop)
         self.connectivity_, self.history_, self.refines_ = connectivity, outcome.history, outcome.refined
         setattr(self, f"{list(self._parts)[-1]}_", head)
@@ -230,10 +240,13 @@ class TaskAwareDagPipeline(ClassifierMixin, TaskAwareModel):
     n_rounds : int, default=1
         Rounds of refinement. 0 is the paper's ablation without end-to-end training.
     mu : float, default=1.0
-        Weight of the task loss against a scan's log-likelihood. At 0, labels shape no graph and no penalty.
+        Weight of the task loss against a scan's log-likelihood. At 0, labels shape no weight and no penalty.
         The paper weighs against one frame's log-likelihood, so its 10 is about 10 times the number of frames here.
     reweight : bool, default=True
         Whether labels shape the linear path's penalties, which is no part of the paper.
+    rewire : bool, default=False
+        Whether labels add and remove edges of the cohort's DAG, for the network alone (``linear_path=False``).
+        Each inner fold's network reads the structure that the other folds choose. This is no part of the paper either.
     shaping : {"held-out", "labels"}, default="held-out"
         "held-out" refines a training scan as a new one is: toward the prediction of a classifier that has not
         seen it. "labels" is the paper's way, which writes each training scan's label into its graph.
@@ -322,7 +335,7 @@ class TaskAwareDagRegressor(RegressorMixin, TaskAwareModel):
     regressor : SignedGCNRegressor, optional
     confounds, covariates : str or list of str, optional
         Keys of ``Scan.covariates`` whose effects are removed, and those to predict from beside the graphs.
-    n_rounds, mu, reweight, shaping, memory, n_jobs, device, random_state, verbose
+    n_rounds, mu, reweight, rewire, shaping, memory, n_jobs, device, random_state, verbose
         As in `TaskAwareDagPipeline`.
 
     Attributes

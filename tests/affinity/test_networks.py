@@ -2,6 +2,8 @@
 
 import itertools
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from skconn.nn.affinity_base import Regions, Trial
-from skconn.nn.affinity_paper import PaperAffinityNetwork
+from skconn.nn.affinity_paper import BEND, PaperAffinityNetwork
 from skconn.nn.affinity_pooled import KERNEL, PooledAffinityNetwork, sliding_windows, split, unexplained
 from skconn.nn.runtime import initialize, make_generator
 
@@ -101,7 +103,7 @@ def test_paper_affinities_and_loss_match_one_pair_at_a_time():
     network, scan = build(PaperAffinityNetwork), regions(175, 3, positions=True)
     signals = scan.signals.T
     embeddings = network.shared(network.signal(signals[:, None]) + network.position(scan.positions))
-    affinities, errors = network(scan), []
+    affinities, errors = network.encode(scan, scan.indices).permute(2, 0, 1), []
     for i, j in itertools.permutations(range(3), 2):
         affinity = network.affinity(torch.cat([embeddings[i], embeddings[j]])).tanh()
         assert_allclose(affinities[:, i, j], affinity, atol=1e-5)
@@ -111,8 +113,22 @@ def test_paper_affinities_and_loss_match_one_pair_at_a_time():
     assert network.trial(scan, make_generator(0)).loss == pytest.approx(np.mean(errors), rel=1e-5)
 
 
-def test_paper_network_averages_a_long_scan_over_windows():
-    network, scan = build(PaperAffinityNetwork), regions(350, 3)
+@pytest.mark.parametrize("n_frames", [30, 190])
+def test_paper_network_averages_its_windows_over_starts_and_signs(n_frames):
+    network, scan = build(PaperAffinityNetwork), regions(n_frames, 3, positions=True)
+    found = network(scan)
+    network.affinity.bias.data += BEND
+    windows = [
+        replace(scan, signals=sign * scan.signals[(start + torch.arange(175)) % n_frames])
+        for start in range(0, n_frames, 4)
+        for sign in (1, -1)
+    ]
+    expected = torch.stack([network.encode(window, scan.indices) for window in windows]).mean(dim=0)
+    assert_allclose(found, expected.permute(2, 0, 1) * (1 - torch.eye(3)), atol=1e-5)
+
+
+def test_paper_networks_of_version_1_average_a_long_scan_over_adjacent_windows():
+    network, scan = build(PaperAffinityNetwork), replace(regions(350, 3), bridges_gaps=False)
     first, second = split(scan)
     assert_allclose(network(scan), (network(first) + network(second)) / 2, atol=1e-6)
     assert_allclose(network.reconstruct(scan)[175:], network.reconstruct(second), atol=1e-6)

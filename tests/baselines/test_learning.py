@@ -44,6 +44,19 @@ def test_learns_a_planted_effect(name):
     assert model.score(scans, labels) > 0.75
 
 
+def test_the_affinity_papers_model_learns_a_coupling_that_no_single_region_shows():
+    scans, labels = np.random.default_rng(0).standard_normal((100, 150, 6)), np.arange(100) % 2
+    scans[1::2, :, 1] += 0.8 * scans[1::2, :, 0]
+    model = make_model("affinity-paper", random_state=0).set_params(affinityconnectivity__max_epochs=10)
+    assert roc_auc_score(labels[60:], model.fit(scans[:60], labels[:60]).predict_proba(scans[60:])[:, 1]) > 0.9
+
+
+@pytest.mark.parametrize("name", ["bigru", "kd-transformer"])
+def test_fits_its_training_scans_also_where_their_labels_are_arbitrary(name):
+    scans, labels = noise(range(100, 132, 2), 4), np.arange(16) % 2
+    assert make_model(name, random_state=0).set_params(max_epochs=100).fit(scans, labels).score(scans, labels) == 1
+
+
 @pytest.mark.parametrize("n_regions", [2, 3, 13])
 @pytest.mark.parametrize("name", BASELINES)
 def test_takes_any_regions_lengths_and_classes(name, n_regions):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from skconn.nn.signed_gcn import MARGIN, NarrowGCN, SignedConvolution, contrastive_loss, propagation
+from skconn.nn.signed_gcn import MARGIN, WideGCN, NarrowGCN, SignedConvolution, contrastive_loss, propagation
 
 
 def convolve(adjacency, nodes, positive_weights, negative_weights):
@@ -37,18 +37,27 @@ def test_signed_layer_equals_the_matrix_formula(n_regions, seed):
     assert_allclose(convolve(adjacency, nodes, *weights), expected.clip(0), atol=1e-12)
 
 
-def test_network_gradient_for_the_adjacency_equals_finite_differences():
+def network_and_graphs(kind, **params):
     torch.manual_seed(0)
-    network = NarrowGCN(4, 2, (3, 3), dropout=0).centre([torch.zeros(4, 4).double()] * 2).double().eval()
-    adjacency, nodes = torch.randn(2, 2, 4, 4, dtype=torch.float64)
-    assert torch.autograd.gradcheck(lambda edges: network(edges, nodes), adjacency.requires_grad_())
+    graphs = list(torch.randn(2, 8, 4, 4))
+    network = kind(4, 2, (3, 3), dropout=0, **params).centre([channel.mean(dim=0) for channel in graphs]).eval()
+    if kind is WideGCN:
+        network.prepare(graphs, [0.5, 1], torch.Generator())
+        network.head.assign(torch.randn(2, 12), torch.zeros(2))
+    return network, *graphs
 
 
+@pytest.mark.parametrize("kind", [NarrowGCN, WideGCN])
+def test_network_gradient_for_the_adjacency_equals_finite_differences(kind):
+    network, adjacency, nodes = network_and_graphs(kind)
+    network.double().centre([mean.double() for mean in network.means])
+    assert torch.autograd.gradcheck(lambda edges: network(edges, nodes.double()), adjacency.double().requires_grad_())
+
+
+@pytest.mark.parametrize("kind", [NarrowGCN, WideGCN])
 @pytest.mark.parametrize("negative_edges", [True, False])
-def test_negative_edges_matter_unless_ignored(negative_edges):
-    torch.manual_seed(0)
-    network = NarrowGCN(4, 2, (3,), dropout=0, negative_edges=negative_edges).centre([torch.zeros(4, 4)] * 2).eval()
-    adjacency, nodes = torch.randn(2, 2, 4, 4)
+def test_negative_edges_matter_unless_ignored(kind, negative_edges):
+    network, adjacency, nodes = network_and_graphs(kind, negative_edges=negative_edges)
     assert torch.equal(network(adjacency, nodes), network(adjacency.relu(), nodes)) != negative_edges
 
 

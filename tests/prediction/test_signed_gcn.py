@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 
-from skconn import FunctionalConnectivity, Scan, SignedGCNClassifier
+from skconn import FunctionalConnectivity, Scan, SignedGCNClassifier, SignedGCNRegressor
 
 
 def planted(n_graphs, n_classes=2, effect=1.0, n_regions=6):
@@ -20,13 +20,14 @@ def quick(**params):
     return SignedGCNClassifier(**{"max_epochs": 3, "random_state": 0, **params})
 
 
-def test_the_network_learns_the_xor_of_two_edges_that_no_linear_model_can():
+@pytest.mark.parametrize("linear_path", [True, False])
+def test_the_network_learns_the_xor_of_two_edges_that_no_linear_model_can(linear_path):
     rng = np.random.default_rng(0)
     graphs = rng.normal(0, 0.15, (500, 12, 12))
     signs = rng.choice([-1, 1], (2, 500))
     graphs[:, 0, 1], graphs[:, 2, 3] = signs * rng.uniform(0.4, 0.8, (2, 500))
     y = signs[0] == signs[1]
-    model = SignedGCNClassifier(random_state=0).fit(graphs[:240], y[:240])
+    model = SignedGCNClassifier(linear_path=linear_path, random_state=0).fit(graphs[:240], y[:240])
     linear = LogisticRegression().fit(graphs[:240].reshape(240, -1), y[:240])
     assert roc_auc_score(y[240:], model.predict_proba(graphs[240:])[:, 1]) > 0.85
     assert roc_auc_score(y[240:], linear.decision_function(graphs[240:].reshape(260, -1))) < 0.6
@@ -46,6 +47,26 @@ def test_compression_learns_which_channel_matters():
     model = quick(linear_path=False, n_layers=3, max_epochs=40).fit(graphs[:120], y[:120])
     assert model.score(graphs[120:], y[120:]) > 0.9
     assert np.abs(model.predictor_.ensembles[0]["networks"][0]["blend.weight"]).argmax() == 2
+
+
+@pytest.mark.parametrize("params", [{}, {"compress_channels": True, "n_layers": 3}])
+def test_the_network_alone_keeps_up_with_the_linear_path_on_a_thinly_spread_effect(params):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=300)
+    graphs = rng.normal(0, 0.1, (300, 30, 30)) + 0.007 * y[:, None, None] * rng.normal(size=(30, 30))
+    linear, alone = (
+        np.corrcoef(y[100:], model.fit(graphs[:100], y[:100]).predict(graphs[100:]))[0, 1]
+        for model in (SignedGCNRegressor(), SignedGCNRegressor(linear_path=False, random_state=0, **params))
+    )
+    assert alone > linear - 0.03 > 0.5
+
+
+def test_a_wide_networks_graph_layers_are_trained():
+    graphs, y = planted(60)
+    still, trained = (quick(linear_path=False, learning_rate=rate).fit(graphs, y) for rate in (1e-9, "auto"))
+    before, after = (model.predictor_.ensembles[0]["networks"][0] for model in (still, trained))
+    assert np.abs(after["layers.0.project.weight"] - before["layers.0.project.weight"]).max() > 1e-3
+    assert trained.history_[0]["train_loss"] < still.history_[0]["train_loss"]
 
 
 def test_three_scans_a_class_suffice():

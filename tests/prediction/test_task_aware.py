@@ -1,15 +1,22 @@
 import sys
+from copy import copy
 
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import entropy
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import KFold, cross_val_score
 
 from skconn import Scan, TaskAwareDagPipeline
 from skconn.benchmark import make_model
+from skconn.data.subjects import Fold
+from skconn.nn.signed_gcn import contrastive_loss
+from skconn.prediction.ensemble import Ensemble, Inputs
+from skconn.prediction.wiring import choose_wiring
 from skconn.datasets import make_cohort
 from skconn.numerics.svar.moments import scan_moments
 
@@ -78,10 +85,87 @@ def test_solved_weights_are_the_optimum_without_a_task_loss():
     assert_allclose(model.transform(X), unshaped(model, X), atol=1e-5)
 
 
-@pytest.mark.parametrize("ablation", ["cross_entropy", "contrastive", "confidence_weighting"])
-def test_each_term_acts_through_the_graph_layers(ablation):
-    model = quick(mu=100, classifier__linear_path=False).fit(X, y)
-    assert np.abs(model.transform(X) - model.set_params(**{ablation: False}).transform(X)).max() > 1e-5
+@pytest.fixture(scope="module")
+def network_alone():
+    return quick(mu=20, classifier__linear_path=False).fit(X[:24], y[:24])
+
+
+def refined(model, **params):
+    """Return new scans' graphs before and after refinement."""
+    model = copy(model).set_params(**params)
+    graphs = model.connectivity_.transform(X[24:])
+    return graphs, next(model._graphs(X[24:], refine=True))
+
+
+def test_cross_entropy_alone_makes_the_network_surer(network_alone):
+    def surety(graphs):
+        return network_alone.classifier_.predict_proba(graphs).max(axis=1)
+
+    before, after = map(surety, refined(network_alone, contrastive=False))
+    assert (after > before).all()
+    assert_allclose(surety(refined(network_alone, contrastive=False, cross_entropy=False)[1]), before, atol=1e-7)
+
+
+def test_the_contrastive_loss_alone_draws_embeddings_to_their_prototypes(network_alone):
+    predictor = network_alone.classifier_.predictor_
+    stored, before, after = predictor.ensembles[0], *refined(network_alone, cross_entropy=False)
+    classes = torch.tensor(predictor.scores(before).argmax(axis=1))
+
+    def loss(graphs):
+        inputs = [block.double() for block in Inputs(graphs, means, "cpu")[np.arange(len(graphs))]]
+        pairs = zip(Ensemble(stored, means, "cpu")._networks, torch.tensor(stored["prototypes"]), strict=True)
+        return sum(contrastive_loss(network.embed(*inputs), prototypes, classes) for network, prototypes in pairs)
+
+    means = {name: predictor.means[name] for name in stored["inputs"]}
+    assert (loss(after) < loss(before)).all()
+
+
+def test_confidence_weights_scale_a_scans_change_by_one_less_its_entropy(network_alone):
+    changes = [np.subtract(*refined(network_alone, mu=0.1, confidence_weighting=on)) for on in (True, False)]
+    weighted, whole = (np.linalg.norm(np.reshape(change, (12, -1)), axis=1) for change in changes)
+    probabilities = network_alone.classifier_.predict_proba(network_alone.connectivity_.transform(X[24:]))
+    assert_allclose(weighted / whole, 1 - entropy(probabilities, base=2, axis=1), atol=0.03)
+
+
+def rewiring(**params):
+    return quick(rewire=True, n_rounds=0, classifier__linear_path=False, **params)
+
+
+def test_labels_add_and_remove_edges_and_leave_a_dag(shuffled):
+    model = rewiring().fit(*shuffled)
+    shaped, solved = (np.any(graphs, axis=0) for graphs in (model.transform(shuffled[0]), unshaped(model, shuffled[0])))
+    assert (solved & ~shaped).any()
+    assert not np.linalg.matrix_power(shaped, len(shaped)).any()
+
+    graphs = model.connectivity_.transform(shuffled[0])
+    candidates = graphs.blocks["neighbours"]
+    wirings = [choose_wiring(graphs, target[:, None], np.arange(200)) for target in candidates.values.T]
+    added = np.any([wiring.added for wiring in wirings], axis=0)
+    assert (added & ~solved).any()
+    assert not np.linalg.matrix_power(added | solved, len(solved)).any()
+
+
+def test_a_scans_own_label_does_not_rewire_its_graph(shuffled, monkeypatch):
+    scans, labels = shuffled
+    folds = [Fold(*fold) for fold in KFold(3).split(labels)]
+    monkeypatch.setattr("skconn.prediction.signed_gcn.inner_folds", lambda *_: folds)
+    changed = labels.copy()
+    changed[folds[0].test] = np.random.default_rng(1).permutation(labels[folds[0].test])
+    first, second = (np.asarray(rewiring().fit_transform(scans, each)) for each in (labels, changed))
+    assert_array_equal(first[folds[0].test], second[folds[0].test])
+    assert not np.array_equal(first[folds[1].test], second[folds[1].test])
+
+
+def test_rewiring_refuses_the_linear_path():
+    with pytest.raises(ValueError, match="linear_path=False"):
+        quick(rewire=True).fit(X, y)
+
+
+def test_the_default_learns_the_xor_of_two_edges_in_scans():
+    rng = np.random.default_rng(0)
+    scans, signs = rng.normal(size=(340, 100, 10)), rng.choice([-1, 1], (2, 340))
+    scans[:, :, [1, 3]] += 0.6 * signs.T[:, None] * scans[:, :, [0, 2]]
+    assert held_out_auroc(TaskAwareDagPipeline(random_state=0), scans, signs[0] == signs[1], 240) > 0.9
 
 
 def test_each_scans_moments_are_computed_once_and_no_network_trains_that_cannot_help(monkeypatch):
