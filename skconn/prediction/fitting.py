@@ -59,8 +59,8 @@ def fit_predictor(
     """Fit the linear path or else wide networks, then narrow ones where they may add, and blend by held-out scores.
 
     The loop sets `reweight`, which keeps a model without each fold, and if True adds a path whose penalties the targets
-    have shaped. Networks continue from its `previous` fit, and narrow ones otherwise from its `pretrain`.
-    With `rewire`, the targets change the structure that wide networks read. Every scan must have weight, and some known target.
+    have shaped. Networks continue from its `previous` fit, and narrow ones otherwise from its `pretrain`. With
+    `rewire`, the targets change the structure that wide networks read. Every scan must have weight, and a known target.
     """
     graphs, encodings = with_covariates(graphs, settings)
     blocks = {name: block.compact().filled() for name, block in graphs.blocks.items()}

@@ -1,7 +1,6 @@
 """The affinity networks against direct computations."""
 
 import itertools
-
 from dataclasses import replace
 
 import numpy as np

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from skconn.nn.signed_gcn import MARGIN, WideGCN, NarrowGCN, SignedConvolution, contrastive_loss, propagation
+from skconn.nn.signed_gcn import MARGIN, NarrowGCN, SignedConvolution, WideGCN, contrastive_loss, propagation
 
 
 def convolve(adjacency, nodes, positive_weights, negative_weights):

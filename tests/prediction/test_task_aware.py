@@ -14,11 +14,11 @@ from sklearn.model_selection import KFold, cross_val_score
 from skconn import Scan, TaskAwareDagPipeline
 from skconn.benchmark import make_model
 from skconn.data.subjects import Fold
+from skconn.datasets import make_cohort
 from skconn.nn.signed_gcn import contrastive_loss
+from skconn.numerics.svar.moments import scan_moments
 from skconn.prediction.ensemble import Ensemble, Inputs
 from skconn.prediction.wiring import choose_wiring
-from skconn.datasets import make_cohort
-from skconn.numerics.svar.moments import scan_moments
 
 COHORT = make_cohort(36, 6, 80, effect_size=3, random_state=0)
 X, y = COHORT.scans, COHORT.labels
