@@ -32,6 +32,7 @@ CHANGES = {
     "single": lambda signals, rng: _censored(signals, rng.random((len(signals), 1)) < 0.25),
     "blocks": _in_blocks,
     "dead": lambda signals, rng: _censored(signals, np.arange(signals.shape[1]) == 7),
+    "many dead": lambda signals, rng: _censored(signals, np.arange(signals.shape[1]) >= 0.8 * signals.shape[1]),
 }
 TRANSFORMERS = {
     "svar": SVARDagConnectivity(),

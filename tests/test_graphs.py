@@ -58,6 +58,16 @@ def people(graphs):
         (lambda g: g[:, 0].transpose(0, 2, 1), [0, 1, 2, 3]),
         (lambda g: train_test_split(g, shuffle=False)[1], [3]),
         (lambda g: pickle.loads(pickle.dumps(g)), [0, 1, 2, 3]),
+        (lambda g: (g != 0).astype(float), [0, 1, 2, 3]),
+        (lambda g: np.where(g > 0, g, 0), [0, 1, 2, 3]),
+        (lambda g: np.around(g.mT, 1), [0, 1, 2, 3]),
+        (lambda g: np.amax(g, axis=1), [0, 1, 2, 3]),
+        (lambda g: np.compress([0, 1, 1, 0], g, axis=0), [1, 2]),
+        (lambda g: np.array_split(g, 2)[1], [2, 3]),
+        (lambda g: np.append(g[2:], g[:1], axis=0), [2, 3, 0]),
+        (lambda g: np.stack([g[:, 2], g[:, 0]], axis=1), [0, 1, 2, 3]),
+        (lambda g: np.concatenate([g[:, 2:], g[:, :2]], axis=1), [0, 1, 2, 3]),
+        (lambda g: np.concatenate([g[:1], 2 * g[1:2]], dtype=float), [0, 1]),
         (copy.copy, [0, 1, 2, 3]),
         (copy.deepcopy, [0, 1, 2, 3]),
         (np.copy, [0, 1, 2, 3]),
@@ -84,7 +94,8 @@ def test_subjects_and_dead_regions_survive(graphs, operation, kept):
         lambda g: g.reshape(4, -1),
         lambda g: np.stack(list(g)),
         lambda g: np.einsum("scij->sij", g),
-        lambda g: g[:, 0] != 0,
+        lambda g: np.ones(g.shape)[g > 0],
+        lambda g: np.concatenate([g, g], axis=2),
     ],
 )
 def test_other_results_are_plain_arrays(graphs, operation):
@@ -108,7 +119,27 @@ def test_writes_reach_the_blocks_and_no_copy(graphs):
     assert (graphs.blocks["nodes"].values[:, ::5] == 7).all()
     assert not graphs.blocks["edges"].values.any()
     assert twin[:, 0].any()
-    assert graphs.blocks.keys() == twin.blocks.keys() == {"edges", "lags", "nodes", "covariances", "amplitudes"}
+
+
+def zero_in_place(graphs):
+    graphs[0][:] = 0
+    return graphs
+
+
+@pytest.mark.parametrize("edit", [lambda g: g * 0, lambda g: np.clip(g, 0, 1)[1:], zero_in_place])
+def test_no_other_block_outlives_a_change_of_values(graphs, edit):
+    views = {"covariances", "amplitudes", "neighbours"}
+    assert views < np.nan_to_num(graphs)[1:].astype(float).blocks.keys()
+    blocks = edit(graphs).blocks
+    assert list(blocks) == ["edges", "lags", "nodes"]
+    assert blocks["nodes"].share == 1
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_shuffling_in_place_is_refused_and_loses_nothing(graphs, original):
+    with pytest.raises(ValueError, match=r"graphs\[order\]"):
+        np.random.default_rng(0).shuffle(graphs)
+    assert_array_equal(graphs, original.copy())
 
 
 @given(st.integers(0, 1000), st.booleans())
@@ -125,11 +156,24 @@ def test_a_compact_block_holds_the_same_matrices_and_products(seed, symmetric):
 
 def test_a_model_gives_the_same_result_on_graphs_and_on_their_array():
     cohort = make_cohort(30, 6, 80, random_state=0)
-    graphs = SVARDagConnectivity().fit_transform(cohort.scans)
+    graphs = SVARDagConnectivity(node_features="correlation").fit_transform(cohort.scans)
     assert isinstance(graphs, Graphs)
     array = np.array(graphs.copy())
     first, second = (SignedGCNClassifier(random_state=0).fit(X, cohort.labels) for X in (graphs, array))
     assert_allclose(first.predict_proba(array), second.predict_proba(graphs), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"), [({"atlas": "ho"}, "atlas 'ho'"), ({"region_names": NAMES[::-1]}, "same order")]
+)
+def test_a_model_of_graphs_refuses_other_regions(other, message):
+    signals, described = np.random.default_rng(0).normal(size=(8, 30, 4)), {"atlas": "aal", "region_names": NAMES}
+    old, new = (
+        FunctionalConnectivity().fit_transform([Scan(scan, **fields) for scan in signals])
+        for fields in (described, described | other)
+    )
+    with pytest.raises(ValueError, match=message):
+        SignedGCNClassifier().fit(old, [0, 1] * 4).predict(new)
 
 
 def test_a_cached_pipeline_still_knows_its_subjects(tmp_path):

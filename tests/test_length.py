@@ -9,9 +9,10 @@ from scipy.linalg import logm
 from scipy.signal import lfilter
 from scipy.stats import ortho_group
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
 from benchmarks.length import CHANGES
-from skconn import AffinityConnectivity, SVARDagConnectivity
+from skconn import AffinityConnectivity, FunctionalConnectivity, SignedGCNClassifier, SVARDagConnectivity
 from skconn.benchmark import make_model
 from skconn.datasets import make_cohort
 from skconn.numerics.covariance import complete_covariance
@@ -23,7 +24,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::skconn.DeadRegionWarning")
 
 @pytest.fixture(scope="module")
 def cohort():
-    return [scan.signals for scan in make_cohort(100, 40, 160, kind="bold", effect_size=0, random_state=0).scans]
+    scans = make_cohort(100, 40, 160, kind="bold", effect_size=0, random_state=0).scans
+    return np.array(scans) * np.random.default_rng(1).lognormal(np.linspace(0, 1.5, 40), 0.2, (100, 1, 40))
 
 
 def test_sampling_variance_is_bartletts_however_frames_were_lost():
@@ -52,6 +54,30 @@ def test_no_classifier_reads_lost_frames_or_a_dead_region(cohort, change, struct
     X = [CHANGES[change](scan, rng) if label else scan for scan, label in zip(cohort, y, strict=True)]
     model = make_model("tbds", 0).set_params(connectivity__structure=structure)
     assert cross_val_score(model, X, y, cv=3, scoring="roc_auc").mean() < 0.65
+
+
+@pytest.mark.parametrize("network", [True, "always"])
+def test_neither_path_reads_a_fifth_of_the_regions_being_dead(cohort, network):
+    y = np.random.default_rng(0).permutation(100) % 2
+    X = [CHANGES["many dead"](scan, None) if label else scan for scan, label in zip(cohort, y, strict=True)]
+    model = make_model("tbds", 0).set_params(classifier__network=network, classifier__max_epochs=30)
+    assert cross_val_score(model, X, y, cv=3, scoring="roc_auc").mean() < 0.65
+
+
+def test_regions_that_many_scans_lack_change_no_other_node_feature(cohort):
+    lacking = [CHANGES["many dead"](scan, None) for scan in cohort]
+    model = FunctionalConnectivity("robust tangent", output="matrix").fit([*cohort[:50], *lacking[50:]])
+    whole, partial = (np.asarray(model.transform(scans)) for scans in (cohort, lacking))
+    assert_allclose(partial[:, :32, :32], whole[:, :32, :32], atol=0.02)
+    usual = np.asarray(model.fit_transform(cohort))
+    changes = [(graphs - graphs.mean(axis=0))[:, 32:].ravel() for graphs in (whole, usual)]
+    assert np.corrcoef(changes)[0, 1] > 0.8
+
+
+def test_a_narrow_range_of_lengths_in_training_is_not_extrapolated(cohort):
+    X, y = [scan[index % 2 :] for index, scan in enumerate(cohort)], np.random.default_rng(0).permutation(100) % 2
+    model = make_pipeline(FunctionalConnectivity("partial correlation"), SignedGCNClassifier(random_state=0))
+    assert model.fit(X[:70], y[:70]).predict_proba([scan[:120] for scan in X[70:]]).max(axis=1).mean() < 0.7
 
 
 def test_a_dead_region_hands_no_weight_to_its_neighbours():

@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, type_callable
 from tqdm.auto import tqdm
 
 _PACKAGE = Path(__file__).parents[1]
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -33,12 +33,14 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 def inner(function: Callable[..., Any], forceinline: bool = False) -> Callable[..., Any]:
     """Let kernels call a function that allocates nothing, and so need not count references to its many arrays.
 
-    With `njit`, numba would optimise it and write machine code for it, and again for each level of callers above it.
+    With `njit`, numba would optimise it and write machine code for it, and again for each level of callers above it,
+    which doubles the first compilation. This uses numba's internals, hence the upper bound on its release.
     """
 
     @cache
     def translate(*arguments: types.Type) -> Any:
-        flags, context = compiler.Flags(), cpu_target.target_context
+        flags: Any = compiler.Flags()
+        context = cpu_target.target_context
         options = {"nopython": True, "no_cpython_wrapper": True, "_nrt": False, "forceinline": forceinline}
         cpu_target.options.parse_as_flags(flags, _OPTIONS | options)
         flags.no_compile, flags.enable_pyobject = True, False

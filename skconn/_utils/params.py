@@ -15,6 +15,9 @@ NON_NEGATIVE = [Interval(Real, 0, None, closed="left")]
 POSITIVE = [Interval(Real, 0, None, closed="neither")]
 FRACTION = [Interval(Real, 0, 1, closed="left")]
 
+#: Parameters that describe the machine and not the model, so that `set_params` may change them after `fit`.
+OF_THE_MACHINE = ("n_jobs", "device", "verbose")
+
 _SHARED: dict[str, list] = {
     "class_weight": [dict, StrOptions({"balanced"}), None],
     "confounds": [str, list, tuple, None],

@@ -18,7 +18,8 @@ from torch.nn.functional import cross_entropy
 from skconn._utils.parallel import one_blas_thread
 from skconn._utils.params import NON_NEGATIVE, POSITIVE, POSITIVE_COUNT, Interval, StrOptions, TakesStacksMixin, shared
 from skconn.data.checks import check_scans
-from skconn.data.graphs import as_stack, records_of
+from skconn.data.graph_checks import as_stack
+from skconn.data.graphs import records_of
 from skconn.data.leaks import remember_subjects, warn_of_seen_subjects
 from skconn.data.scans import MIN_FRAMES, Record, Scan
 from skconn.data.subjects import subjects_of

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from skconn._utils.parallel import one_blas_thread
 from skconn._utils.params import HasMethods, TakesStacksMixin
 from skconn.connectivity.base import VectorOutputMixin
-from skconn.data.blocks import Block
 from skconn.data.covariates import Encoding, as_names
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scan, Scans, as_scans, first_atlas
@@ -199,8 +198,12 @@ class ConfoundRemover(ConnectivityAdjuster):
             )
         self.encoder_, self.connectivity_ = encoder, clone(self.connectivity)
         output = self.connectivity_.fit_transform(self._inputs(scans), y)
-        self.view_coefs_ = {name: _regress(block.filled().values, design) for name, block in _views(output).items()}
-        self.coef_ = _regress(_filled(output), design)
+        if isinstance(output, Graphs):
+            coefs = {name: _regress(block.filled().values, design) for name, block in output.blocks.items()}
+            channels = [output.blocks[name].layout.unpack(coefs.pop(name)) for name in output.channels]
+            self.coef_, self.view_coefs_ = np.stack(channels, axis=1).reshape(-1, *output.shape[1:]), coefs
+        else:
+            self.coef_, self.view_coefs_ = _regress(np.asarray(output), design), {}
         return self._remove(output, design)
 
     def transform(self, X: Scans) -> Any:
@@ -220,25 +223,15 @@ class ConfoundRemover(ConnectivityAdjuster):
         with one_blas_thread():
             if not isinstance(output, Graphs):
                 return less(np.asarray(output), self.coef_)
-            views = _views(output).items()
-            graphs = output.with_blocks({k: replace(b, values=less(b.values, self.view_coefs_[k])) for k, b in views})
-            graphs[...] = less(np.asarray(graphs), self.coef_)
-            return graphs
+            blocks = output.blocks
+            channels = self.coef_.reshape(len(self.coef_), -1, *output.shape[-2:]).swapaxes(0, 1)
+            coefs = {name: blocks[name].layout.pack(coef) for name, coef in zip(output.channels, channels, strict=True)}
+            coefs |= self.view_coefs_
+            return output.with_blocks({k: replace(b, values=less(b.values, coefs[k])) for k, b in blocks.items()})
 
 
 def _described(X: Any) -> list:
     return X.scans if isinstance(X, Graphs) else first_atlas(X)
-
-
-def _views(output: Any) -> dict[str, Block]:
-    return {k: b for k, b in output.blocks.items() if k not in output.channels} if isinstance(output, Graphs) else {}
-
-
-def _filled(output: Any) -> np.ndarray:
-    """Return the output as an array, with a dead region's entries at their mean, so that they pull no slope."""
-    if isinstance(output, Graphs):
-        output = output.with_blocks({name: output.blocks[name].filled() for name in output.channels})
-    return np.asarray(output)
 
 
 def _regress(output: np.ndarray, design: np.ndarray) -> np.ndarray:

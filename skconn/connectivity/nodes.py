@@ -1,11 +1,13 @@
 """The node features of a directed graph, and the views of them that keep the regions' amplitudes."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from skconn.data.blocks import Layout
+from skconn.data.scans import AcquisitionWarning
 from skconn.numerics.amplitudes import OWN_UNITS, Z_SCORES, fit_amplitudes, relative_amplitudes, units_of
 from skconn.numerics.frames import Frames
 from skconn.numerics.tangent import TangentSpace, fit_reference
@@ -15,9 +17,18 @@ VIEWS = {"covariances": 0.49, "amplitudes": 0.02}
 _UNITS = {Z_SCORES: "z-scored", OWN_UNITS: "in their own units"}
 
 
-def fit_nodes(cohort: list[Frames], halved: list[Frames], with_amplitudes: bool) -> dict[str, Any]:
+def fit_nodes(cohort: list[Frames], titles: list[str], halved: list[Frames], with_amplitudes: bool) -> dict[str, Any]:
     """Return the reference of tangent node features."""
-    return fit_reference(cohort, halved) | {"amplitudes": fit_amplitudes(cohort) if with_amplitudes else {}}
+    amplitudes = fit_amplitudes(cohort) if with_amplitudes else {}
+    if amplitudes == {"units": None}:
+        scored = [title for title, frames in zip(titles, cohort, strict=True) if units_of(frames) == Z_SCORES]
+        warnings.warn(
+            f"{scored[0]} is z-scored, as {len(scored)} of {len(cohort)} scans are, so the others' regional amplitudes "
+            "go unused. Prepare all scans alike, or set amplitudes=False.",
+            AcquisitionWarning,
+            stacklevel=6,
+        )
+    return fit_reference(cohort, halved) | {"amplitudes": amplitudes}
 
 
 class NodeFeatures:

@@ -211,7 +211,8 @@ class StructuralConnectivity(ConnectivityTransformer):
                 self.neighbours_ = fit_neighbours(self._model(), graph.cohort.measured_mean, halved)
             self._warn_of_trouble(int(not graph.edges.any()), int(not self.converged_), "The cohort's graph is")
         if has_reference:
-            self.reference_ = fit_nodes(list(sample.values()), halved, self.amplitudes)
+            titles = [scans[index].title(index) for index in sample]
+            self.reference_ = fit_nodes(list(sample.values()), titles, halved, self.amplitudes)
         return sample
 
     def _pool(

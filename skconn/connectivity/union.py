@@ -9,12 +9,10 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, cl
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skconn._utils.params import HasMethods, TakesStacksMixin
+from skconn._utils.params import OF_THE_MACHINE, HasMethods, TakesStacksMixin
 from skconn.connectivity.base import VectorOutputMixin
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scan, as_cohort
-
-_OF_THE_MACHINE = ("n_jobs", "device", "verbose")
 
 
 class AtlasUnion(VectorOutputMixin, TakesStacksMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
@@ -84,7 +82,7 @@ class AtlasUnion(VectorOutputMixin, TakesStacksMixin, MetaEstimatorMixin, Transf
         """Set parameters. `device`, `n_jobs` and `verbose` reach the fitted copies too."""
         for transformer in getattr(self, "transformers_", {}).values():
             transformer.set_params(
-                **{k: params[full] for k in _OF_THE_MACHINE if (full := f"connectivity__{k}") in params}
+                **{k: params[full] for k in OF_THE_MACHINE if (full := f"connectivity__{k}") in params}
             )
         return super().set_params(**params)
 

@@ -1,6 +1,6 @@
 """One kind of feature for all scans, stored without the entries that are zero or mirror others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import prod
@@ -47,6 +47,10 @@ class Layout:
     def counts(self) -> np.ndarray:
         """How often each value stands in the matrix."""
         return np.float32(1) + (self.mirrors != self.entries)
+
+    def among(self, regions: np.ndarray) -> np.ndarray:
+        """Return the mask of the entries that lie wholly among some regions, given their mask."""
+        return np.logical_and.reduce([regions.take(ends) for ends in self.regions])
 
     def pack(self, arrays: np.ndarray) -> np.ndarray:
         """Return the stored entries of arrays of shape (..., *shape)."""
@@ -101,7 +105,7 @@ class Block:
         """Yield each scan that has dead regions, with the mask of its missing entries."""
         if self.live is not None:
             for scan in np.flatnonzero(~self.live.all(axis=1)).tolist():
-                yield scan, ~np.logical_and.reduce([self.live[scan].take(ends) for ends in self.layout.regions])
+                yield scan, ~self.layout.among(self.live[scan])
 
     def filled(self, means: np.ndarray | None = None) -> "Block":
         """Return the block with each missing entry at its mean: in the whole array `means`, or over the other scans."""
@@ -127,3 +131,13 @@ class Block:
         if len(layout.entries) == len(self.layout.entries):
             return self
         return replace(self, values=self.values.take(layout.entries, axis=1), layout=layout)
+
+
+def concatenate_blocks(parts: Sequence[Block]) -> Block:
+    """Return one block of all the parts' scans."""
+    values, layout = [part.values for part in parts], parts[0].layout
+    if not all(np.array_equal(part.layout.mirrors, layout.mirrors) for part in parts):
+        layout = Layout.dense(*layout.shape)
+        values = [layout.pack(part.layout.unpack(part.values)) for part in parts]
+    lives = [np.ones((len(part.values), layout.shape[0]), bool) if part.live is None else part.live for part in parts]
+    return Block(np.concatenate(values), layout, np.concatenate(lives), parts[0].share)

@@ -13,6 +13,7 @@ from skconn.data.scans import (
     AcquisitionWarning,
     DeadRegionWarning,
     Matrix,
+    Record,
     Scan,
     Scans,
     as_scans,
@@ -36,51 +37,73 @@ def check_scans(
     scans = as_scans(X)
     are_matrices = any(isinstance(scan, Matrix) for scan in scans)
     _check_kind(are_matrices, takes_matrices, are_matrices if reset else estimator.saw_matrices_)
-    if reset:
-        n_regions = scans[0].shape[1]
-        names = next((scan.region_names for scan in scans if scan.region_names), None)
-        atlas = next((scan.atlas for scan in scans if scan.atlas), None)
-    else:
-        n_regions, atlas = estimator.n_features_in_, estimator.atlas_
-        names = tuple(getattr(estimator, "feature_names_in_", ())) or None
-
-    dead, source = {}, f"{scans[0].name or 'scan 0'} has" if reset else "fit saw"
+    n_regions = scans[0].shape[1] if reset else estimator.n_features_in_
+    atlas, names = _expected(scans, estimator, reset)
+    source = f"{scans[0].name or 'scan 0'} has" if reset else "fit saw"
     for index, scan in enumerate(scans):
-        title = scan.title(index)
-        _check_atlas(title, scan.atlas, atlas, "others have" if reset else source)
-        _check_width(title, scan, n_regions, source)
-        _check_names(title, scan.region_names, names)
-        if are_matrices:
-            _check_correlations(title, scan.signals)
-            continue
-        _check_not_a_matrix(title, scan.signals)
-        live = live_regions(scan.signals)
-        _check_values(title, scan, live, n_lags)
-        if not live.all():
-            dead[index] = np.flatnonzero(~live)
-    if reset and not are_matrices:
-        _check_orientation(scans)
-    if dead:
-        _warn_of_dead_regions(scans, dead)
+        _check_atlas(scan.title(index), scan.atlas, atlas, reset)
+        _check_width(scan.title(index), scan, n_regions, source)
+        _check_names(scan.title(index), scan.region_names, names)
+    if are_matrices:
+        for index, scan in enumerate(scans):
+            _check_correlations(scan.title(index), scan.signals)
+    else:
+        _check_series(scans, n_lags, reset)
+    if reset and estimator is not None:
+        estimator.n_features_in_, estimator.saw_matrices_ = n_regions, are_matrices
+    _keep_or_compare(scans, estimator, reset)
+    return scans
 
+
+def check_descriptions(records: Sequence[Record], estimator: Any, *, reset: bool) -> None:
+    """Record or compare the atlas, region names and TRs that graphs carry, as `check_scans` does."""
+    atlas, names = _expected(records, estimator, reset)
+    for index, record in enumerate(records):
+        _check_atlas(record.title(index), record.atlas, atlas, reset)
+        _check_names(record.title(index), record.region_names, names)
+    _keep_or_compare(records, estimator, reset)
+
+
+def _expected(scans: Sequence[Scan | Record], estimator: Any, reset: bool) -> tuple[str | None, Sequence[str] | None]:
+    """Return the atlas and the regions' names: the first that the scans give, or those that fit saw."""
+    if not reset:
+        return estimator.atlas_, tuple(getattr(estimator, "feature_names_in_", ())) or None
+    atlas = next((scan.atlas for scan in scans if scan.atlas), None)
+    return atlas, next((scan.region_names for scan in scans if scan.region_names), None)
+
+
+def _keep_or_compare(scans: Sequence[Scan | Record], estimator: Any, reset: bool) -> None:
     trs = np.unique([scan.tr for scan in scans if scan.tr])
     if not reset:
         _warn_of_other_tr(trs, estimator.trs_)
     elif estimator is not None:
-        estimator.n_features_in_, estimator.atlas_, estimator.trs_ = n_regions, atlas, trs
-        estimator.saw_matrices_ = are_matrices
+        (estimator.atlas_, names), estimator.trs_ = _expected(scans, estimator, reset), trs
         vars(estimator).pop("feature_names_in_", None)
         if names:
             estimator.feature_names_in_ = np.array(names, dtype=object)
-    return scans
+
+
+def _check_series(scans: list[Scan], n_lags: int, reset: bool) -> None:
+    dead = {}
+    for index, scan in enumerate(scans):
+        _check_not_a_matrix(scan.title(index), scan.signals)
+        live = live_regions(scan.signals)
+        _check_values(scan.title(index), scan, live, n_lags)
+        if not live.all():
+            dead[index] = np.flatnonzero(~live)
+    if reset:
+        _check_orientation(scans)
+    if dead:
+        _warn_of_dead_regions(scans, dead)
 
 
 def _region(scan: Scan, column: int) -> str:
     return repr(scan.region_names[column]) if scan.region_names else str(column)
 
 
-def _check_atlas(title: str, atlas: str | None, expected: str | None, source: str) -> None:
+def _check_atlas(title: str, atlas: str | None, expected: str | None, reset: bool) -> None:
     if atlas and expected and atlas.casefold() != expected.casefold():
+        source = "others have" if reset else "fit saw"
         raise ValueError(f"{title} has the atlas {atlas!r}, but {source} {expected!r}. Use one atlas for all scans.")
 
 
@@ -163,10 +186,10 @@ def _check_values(title: str, scan: Scan, live: np.ndarray, n_lags: int) -> None
         raise ValueError(f"{title} has no usable frames: every region is constant or NaN. Leave it out.")
     if n_usable < MIN_FRAMES:
         windows = f" with {n_lags} usable before them" if n_lags else ""
-        raise ValueError(
-            f"{title} has {n_usable} usable frames{windows}; at least {MIN_FRAMES} are needed. "
-            f"Leave it out{', lower n_lags,' if n_lags > 1 else ''} or censor fewer frames."
-        )
+        mend = f"Leave it out{', lower n_lags,' if n_lags > 1 else ''} or censor fewer frames."
+        if len(signals) < min(MIN_FRAMES + n_lags, signals.shape[1]):
+            mend = f"Its shape is {signals.shape}: if it is transposed, pass it as (n_frames, n_regions)."
+        raise ValueError(f"{title} has {n_usable} usable frames{windows}; at least {MIN_FRAMES} are needed. {mend}")
 
 
 def _warn_of_dead_regions(scans: list[Scan], dead: dict[int, np.ndarray]) -> None:
@@ -175,7 +198,7 @@ def _warn_of_dead_regions(scans: list[Scan], dead: dict[int, np.ndarray]) -> Non
         f"{len(dead)} of {len(scans)} scans have dead regions (constant or all NaN), which count as missing. "
         f"The first is region {_region(scans[index], columns[0])} of {scans[index].name or f'scan {index}'}.",
         DeadRegionWarning,
-        stacklevel=4,
+        stacklevel=5,
     )
 
 
@@ -185,5 +208,5 @@ def _warn_of_other_tr(trs: np.ndarray, fitted: np.ndarray) -> None:
             f"Some scans have a TR of {others[0]:g} s, but fit saw {', '.join(f'{tr:g}' for tr in fitted[:10])} s. "
             "Connectivity, above all at a lag, changes with the TR, so check the model on labelled scans of this TR.",
             AcquisitionWarning,
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -4,8 +4,8 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from hashlib import blake2b
 from typing import Any, TypeAlias
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -24,8 +24,16 @@ class AcquisitionWarning(UserWarning):
     """How the scans were acquired may explain a result."""
 
 
+class _Named:
+    name: str | None
+
+    def title(self, index: int) -> str:
+        """Return what a message calls this scan, given its place in the cohort."""
+        return self.name or f"Scan {index}"
+
+
 @dataclass(frozen=True, eq=False)
-class Record:
+class Record(_Named):
     """All of a `Scan` but its signals."""
 
     region_names: Sequence[str] | None = field(default=None, repr=False)
@@ -53,7 +61,7 @@ class Record:
 
 
 @dataclass(frozen=True, eq=False)
-class Scan:
+class Scan(_Named):
     """One scan's region signals, with what belongs to that scan alone.
 
     Parameters
@@ -136,12 +144,9 @@ class Scan:
         """What the scan's graph keeps of it."""
         usable = np.flatnonzero(usable_frames(self.signals, live_regions(self.signals)))
         described = {name: value for name, value in vars(self).items() if name != "signals"}
-        checksum = crc32(self.signals[usable[:: len(usable) // 4 + 1]].astype(np.float32).tobytes())
+        sample = self.signals[usable[:: len(usable) // 4 + 1]].astype(np.float32)
+        checksum = int.from_bytes(blake2b(sample.tobytes(), digest_size=7).digest())
         return Record(**described, n_frames=len(self.signals), n_usable=len(usable), checksum=checksum)
-
-    def title(self, index: int) -> str:
-        """Return what a message calls this scan, given its place in the cohort."""
-        return self.name or f"Scan {index}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,7 +250,7 @@ def region_code(name: str) -> int | None:
 
 def _as_scan(index: int, scan: Any) -> Scan:
     if isinstance(scan, Mapping):
-        raise ValueError(f"Scan {index} holds several atlases. Wrap the transformer in AtlasUnion, or choose one.")
+        raise ValueError(f"Scan {index} holds several atlases. Choose one, or put AtlasUnion around all else.")
     try:
         return scan if isinstance(scan, Scan) else Scan(scan)
     except (TypeError, ValueError) as error:

@@ -13,6 +13,8 @@ from skconn.data.subjects import encode_subjects
 
 # Labels that are numbers, and take more values than this, are a measurement.
 MAX_NUMBERED_CLASSES = 10
+# So is a run of this many whole numbers that starts above 1, as children's ages are. Codes start at 0 or 1.
+_MIN_RUN = 5
 MIN_SUBJECTS = 3
 
 
@@ -91,17 +93,8 @@ def check_numbers(
     y: ArrayLike, n_scans: int, *, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
 ) -> Targets:
     """Check one or more columns of numbers, in which NaN or None is missing."""
-    _check_given(y)
-    cells = np.asarray(y)
-    if cells.dtype.kind in "OSU":
-        try:
-            cells = np.where(pd.isna(cells), np.nan, cells.astype(object)).astype(float)
-        except ValueError as error:
-            raise ValueError(f"y must hold numbers, but {error}. To predict classes, use a classifier.") from None
-    values = check_array(cells, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y")
-    _check_count(n_scans, len(values), "target")
     targets = Targets(
-        values.reshape(n_scans, -1),
+        as_columns(y, n_scans),
         _check_weights(sample_weight, np.ones(n_scans)),
         _check_subjects(groups, n_scans),
         np.empty(0),
@@ -115,6 +108,20 @@ def check_numbers(
     return targets
 
 
+def as_columns(y: ArrayLike, n_scans: int) -> np.ndarray:
+    """Return numbers as floats of shape (n_scans, n_columns), with NaN for those that are missing."""
+    _check_given(y)
+    cells = np.asarray(y)
+    if cells.dtype.kind in "OSU":
+        try:
+            cells = np.where(pd.isna(cells), np.nan, cells.astype(object)).astype(float)
+        except ValueError as error:
+            raise ValueError(f"y must hold numbers, but {error}. To predict classes, use a classifier.") from None
+    values = check_array(cells, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y")
+    _check_count(n_scans, len(values), "target")
+    return values.reshape(n_scans, -1)
+
+
 def is_measurement(y: ArrayLike) -> bool:
     """Tell whether labels are numbers such as ages, and not the codes of classes."""
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
@@ -123,8 +130,8 @@ def is_measurement(y: ArrayLike) -> bool:
     if labels.dtype.kind not in "iuf" or not np.isfinite(labels).all():
         return False
     n_values = labels.nunique()
-    mostly_unique = n_values > max(len(labels) / 2, MAX_NUMBERED_CLASSES / 2)
-    return bool((labels % 1).any() or n_values > MAX_NUMBERED_CLASSES or mostly_unique)
+    is_run = n_values >= _MIN_RUN and labels.min() > 1 and np.ptp(labels) < 2 * n_values
+    return bool((labels % 1).any() or n_values > MAX_NUMBERED_CLASSES or is_run or _MIN_RUN < n_values == len(labels))
 
 
 def _check_given(y: ArrayLike | None) -> None:

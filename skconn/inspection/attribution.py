@@ -10,7 +10,8 @@ from sklearn.utils import gen_batches
 from skconn.connectivity.confounds import ConnectivityAdjuster
 from skconn.connectivity.union import AtlasUnion, in_atlas
 from skconn.data.covariates import Encoding, as_names
-from skconn.data.graphs import Graphs, as_stack, check_graphs
+from skconn.data.graph_checks import as_stack, check_graphs
+from skconn.data.graphs import Graphs
 from skconn.data.scans import region_labels
 from skconn.data.targets import Targets
 from skconn.inspection.design import carried_records

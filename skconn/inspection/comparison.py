@@ -12,7 +12,8 @@ from sklearn.utils import check_random_state
 
 from skconn._utils.params import POSITIVE_COUNT, Interval, StrOptions, shared, validate_params
 from skconn.data.covariates import is_site
-from skconn.data.graphs import Graphs, check_graphs
+from skconn.data.graph_checks import check_graphs
+from skconn.data.graphs import Graphs
 from skconn.data.scans import AcquisitionWarning, Record, Scans, as_scans
 from skconn.data.targets import Targets
 from skconn.inspection.corrections import Correction, FalseDiscoveryRate, Maximum, NetworkBased

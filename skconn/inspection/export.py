@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skconn.data.graphs import check_graphs
+from skconn.data.graph_checks import check_graphs
 from skconn.inspection.edges import check_channels, is_directed
 from skconn.inspection.regions import AXES, describe_regions
 

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.utils import Bunch
 
 from skconn.data.covariates import as_numbers, covariate_table, is_motion
-from skconn.data.graphs import check_graphs
+from skconn.data.graph_checks import check_graphs
 from skconn.inspection.design import Design, check_targets
 from skconn.inspection.edges import ENDS, check_channels, list_edges, read_edges
 from skconn.inspection.permutation import Nuisance, measure_effects, remove_nuisance

@@ -17,7 +17,7 @@ from sklearn.utils import _safe_indexing, check_random_state
 from skconn._utils.parallel import parallel_map, progress
 from skconn._utils.params import POSITIVE_COUNT, HasMethods, StrOptions, shared, validate_params
 from skconn.data.folds import CV, outer_folds
-from skconn.data.graphs import check_graphs
+from skconn.data.graph_checks import check_graphs
 from skconn.data.subjects import Fold, first_scans
 from skconn.data.targets import Targets
 from skconn.inspection.design import Design, carried_records, check_targets, labels_for, make_design

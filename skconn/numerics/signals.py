@@ -9,6 +9,7 @@ _N_SAMPLED = 8
 _MIN_SIDE = 8
 # Raw regions' levels differ by many times what any of them moves over time.
 _LEVEL_RATIO = 3
+_MIN_PATCHY_SCANS, _MIN_PATCHY_SHARE = 5, 0.05
 
 
 def live_regions(signals: np.ndarray) -> np.ndarray:
@@ -27,6 +28,12 @@ def live_regions(signals: np.ndarray) -> np.ndarray:
         ranges = np.fmax(highest - np.fmin.reduce(signals, axis=0), 0)
     typical = np.sort(ranges)[3 * (len(ranges) - 1) // 4] if len(ranges) > 2 else ranges.max(initial=0)
     return ranges > np.maximum(4 * eps * np.abs(highest), eps ** (2 / 3) * typical)
+
+
+def patchy_regions(live: np.ndarray) -> np.ndarray:
+    """Return the regions, half at most, that are dead in enough scans to mark a group. `live` has a row a scan."""
+    n_dead = np.count_nonzero(~live, axis=0)
+    return (n_dead >= max(_MIN_PATCHY_SCANS, _MIN_PATCHY_SHARE * len(live))) & (n_dead > np.median(n_dead))
 
 
 def usable_frames(signals: np.ndarray, live: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Covariances in the tangent space at a cohort's reference (Varoquaux et al. 2010): nilearn's, and a robust one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from skconn.numerics.devices import like, on_host, padded
 from skconn.numerics.frames import Frames
 from skconn.numerics.length import fit_length_bias, in_eigenbasis, remove_length_bias
 from skconn.numerics.matrices import inverse_root, map_eigenvalues, whitened_log
+from skconn.numerics.signals import patchy_regions
 
 MAX_SHRINKAGE = 0.4
 DEGREES_OF_FREEDOM = 30
@@ -23,7 +24,7 @@ def displacement(whitening: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     return map_eigenvalues(np.log, whitening @ covariance @ whitening)
 
 
-def fit_reference(cohort: Iterable[Frames], sample: list[Frames]) -> dict[str, Any]:
+def fit_reference(cohort: Sequence[Frames], sample: list[Frames]) -> dict[str, Any]:
     """Return the reference of a cohort's robust tangent space: a shrinkage, the shrunk mean and its whitening.
 
     Shrinkage grows with the regions for each independent frame. Ledoit-Wolf counts every frame as independent, and
@@ -41,11 +42,11 @@ def fit_reference(cohort: Iterable[Frames], sample: list[Frames]) -> dict[str, A
     shrinkage = np.asarray(_shrinkage(len(mean), np.mean(n_independent, dtype=float)))
     values, vectors = np.linalg.eigh(mean)
     values = (1 - shrinkage) * values.clip(0) + shrinkage
-    reference = {
-        "shrinkage": shrinkage,
-        "mean": (vectors * values) @ vectors.T,
-        "whitening": (vectors * values**-0.5) @ vectors.T,
-    }
+    reference = {"shrinkage": shrinkage, "mean": (vectors * values) @ vectors.T}
+    if (patchy := patchy_regions(np.array([frames.live for frames in cohort]))).any():
+        reference["patchy"] = patchy
+        values, vectors = np.linalg.eigh(np.where(np.outer(~patchy, ~patchy), reference["mean"], np.eye(len(mean))))
+    reference["whitening"] = (vectors * values**-0.5) @ vectors.T
     space = TangentSpace(reference)
     bias = fit_length_bias(
         lambda frames: (space.embed(frames), frames.variance),
@@ -78,10 +79,15 @@ def _shrinkage(n_regions: int, n_independent: float) -> float:
 
 
 class TangentSpace:
-    """The robust tangent space at a reference, with what all scans share worked out once."""
+    """The robust tangent space at a reference, with what all scans share worked out once.
+
+    Every entry of a logarithm depends on which regions enter it. The ``patchy`` ones, which many scans lack, therefore
+    enter no scan's, and have rows of the first order.
+    """
 
     def __init__(self, reference: dict[str, Any]) -> None:
         self._reference = reference
+        self._reliable = ~reference.get("patchy", np.zeros(len(reference["mean"]), bool))
         self._maps: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
     def embed(self, frames: Frames, gains: np.ndarray | None = None) -> np.ndarray:
@@ -92,43 +98,57 @@ class TangentSpace:
         return self.embed_all([frames], [gains])[0]
 
     def embed_all(self, batch: Sequence[Frames], gains: Sequence[Any], device: str = "cpu") -> list[np.ndarray]:
-        """`embed` some scans, each with its gains or None. On a device, those without dead regions go together."""
+        """`embed` some scans, each with its gains or None. On a device, those with the usual regions go together."""
         scores = {one: one.kept if gain is None else one.kept * gain for one, gain in zip(batch, gains, strict=True)}
-        found = {}
-        if together := [one for one in batch if device != "cpu" and one.live.all()]:
-            stack = padded([scores[one] for one in together], device)
+        cores, found = {one: one.live & self._reliable for one in batch}, {}
+        inner = {one: scores[one] if core.all() else scores[one][:, core] for one, core in cores.items()}
+        if together := [one for one in batch if device != "cpu" and one.live[self._reliable].all()]:
+            stack = padded([inner[one] for one in together], device)
             lengths = like(np.array([one.n_usable for one in together])[:, None, None], stack)
-            found = dict(zip(together, on_host(self._logarithm(stack, lengths, together[0].live)), strict=True))
+            found = dict(zip(together, on_host(self._logarithm(stack, lengths, self._reliable)), strict=True))
         for one in batch:
             if one not in found:
-                found[one] = self._logarithm(
-                    scores[one] if one.live.all() else scores[one][:, one.live], one.n_usable, one.live
-                )
-        return [self._finish(one, found[one]) for one in batch]
+                found[one] = self._logarithm(inner[one], one.n_usable, cores[one])
+        return [self._finish(one, scores[one], found[one]) for one in batch]
 
-    def _logarithm(self, scores: Any, n_frames: Any, live: np.ndarray) -> Any:
-        whitening, floor = self._map(live)
+    def _logarithm(self, scores: Any, n_frames: Any, core: np.ndarray) -> Any:
+        whitening, floor = self._map(core)
         covariance = _robust_covariance(scores @ like(whitening, scores), n_frames, len(floor) - floor.trace())
         covariance += like(floor, scores)
         return whitened_log(covariance)
 
-    def _finish(self, frames: Frames, logarithm: np.ndarray) -> np.ndarray:
-        live, whole = frames.live, frames.live.all()
-        if not whole:
-            among_live, logarithm = logarithm, np.zeros((len(live), len(live)), np.float32)
-            logarithm[np.ix_(live, live)] = among_live
+    def _finish(self, frames: Frames, scores: np.ndarray, logarithm: np.ndarray) -> np.ndarray:
+        live, core = frames.live, frames.live & self._reliable
+        if not core.all():
+            among_core, logarithm = logarithm, np.zeros((len(live), len(live)), np.float32)
+            logarithm[np.ix_(core, core)] = among_core
         features = remove_length_bias(logarithm, frames.variance, self._reference.get("length_bias"), frames.gaps)
-        return features if whole else features * np.outer(live, live)
+        if (patchy := live & ~core).any():
+            rows = self._first_order(scores, core, patchy)
+            features[patchy], features[:, patchy] = rows, rows.T
+        return features if live.all() else features * np.outer(live, live)
 
-    def _map(self, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _first_order(self, scores: np.ndarray, core: np.ndarray, patchy: np.ndarray) -> np.ndarray:
+        """Return the covariance less its mean, of what the core leaves of each patchy region, with all regions."""
+        mean, shrinkage = self._reference["mean"], float(self._reference["shrinkage"])
+        whitening = self._map(core)[0] / (1 - shrinkage) ** 0.5
+        loadings, axes = whitening @ mean[np.ix_(core, patchy)], np.eye(len(mean))[:, patchy]
+        axes[core] = -whitening @ loadings
+        axes = (axes / np.sqrt(mean.diagonal()[patchy] - (loadings**2).sum(axis=0))).astype(np.float32)
+        weights = student_weights(scores[:, core], core.sum(), DEGREES_OF_FREEDOM) ** 2 / len(scores)
+        rows = (1 - shrinkage) * (weights * (scores @ axes)).T @ scores + shrinkage * axes.T - axes.T @ mean
+        rows[:, patchy], rows[:, core] = rows @ axes, rows[:, core] @ whitening
+        return rows
+
+    def _map(self, core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return what whitens the frames' part of the shrunk covariance, and the identity's part once whitened."""
-        if (found := self._maps.get(live.tobytes())) is None:
-            mean, shrinkage = self._reference["mean"], float(self._reference["shrinkage"])
-            whitening = self._reference["whitening"] if live.all() else inverse_root(mean[np.ix_(live, live)])
-            whitening = whitening.astype(np.float32)
+        if (found := self._maps.get(core.tobytes())) is None:
+            reference, among, is_usual = self._reference, np.ix_(core, core), np.array_equal(core, self._reliable)
+            whitening = reference["whitening"][among] if is_usual else inverse_root(reference["mean"][among])
+            whitening, shrinkage = whitening.astype(np.float32), float(reference["shrinkage"])
             found = (1 - shrinkage) ** 0.5 * whitening, shrinkage * (whitening @ whitening.T)
-            if live.all() or len(self._maps) < _MAX_KEPT_PATTERNS:
-                self._maps[live.tobytes()] = found
+            if is_usual or len(self._maps) < _MAX_KEPT_PATTERNS:
+                self._maps[core.tobytes()] = found
         return found
 
 

@@ -31,6 +31,8 @@ class Predictor:
     mean_scores: np.ndarray | None = None
     scales: np.ndarray | float = 1.0  # the standard deviation of each number in training
     site_offsets: dict[str, np.ndarray] = field(default_factory=dict)
+    patchy: np.ndarray | None = None  # the regions that networks do not read; see `without_regions`
+    confound_range: np.ndarray | None = None  # in training; slopes from a narrow range say nothing beyond it
 
     def complete(self, graphs: Graphs) -> Graphs:
         """Return graphs with the covariates' blocks added, under the names of training, and with nothing missing."""
@@ -40,6 +42,8 @@ class Predictor:
         if self.imputes:
             blocks = {name: block.filled(self.means[name]) for name, block in blocks.items()}
         blocks |= {name: covariate_block(graphs, Encoding(**fields)) for name, fields in self.encodings.items()}
+        if self.confound_range is not None:
+            blocks["confounds"].values.clip(*self.confound_range, out=blocks["confounds"].values)
         return Graphs(blocks, graphs.scans, self.channels, **graphs.traits)
 
     def scores(self, graphs: Graphs, device: str = "cpu") -> np.ndarray:
@@ -51,7 +55,7 @@ class Predictor:
             else:
                 scores += np.tensordot(coef, self.means[name], coef.ndim - 1)
         for ensemble in self._built(device):
-            scores += ensemble.scores(graphs)
+            scores += ensemble.scores(without_regions(graphs, self.patchy, self.means))
         if self.site_offsets:
             scores -= [self.site_offsets.get(site, 0 * self.intercept) for site in sites_of(graphs)]
         return scores
@@ -66,7 +70,10 @@ class Predictor:
         names = [*self.channels, *(name for name in NODE_VIEWS if name in self.coefs)]
         gradients = {name: np.tensordot(slopes.astype(np.float32), self.coefs[name], 1) for name in names}
         for ensemble in self._built(device):
-            for name, gradient in ensemble.gradients(graphs, slopes, pull).items():
+            read = without_regions(graphs, self.patchy, self.means)
+            for name, gradient in ensemble.gradients(read, slopes, pull).items():
+                if self.patchy is not None:
+                    gradient *= np.outer(~self.patchy, ~self.patchy) if gradient.ndim == 3 else ~self.patchy
                 gradients[name] += gradient
         return gradients
 
@@ -76,6 +83,18 @@ class Predictor:
             from skconn.prediction.ensemble import Ensemble
 
             yield Ensemble(stored, self.means, device)
+
+
+def without_regions(graphs: Graphs, regions: np.ndarray | None, means: dict[str, np.ndarray]) -> Graphs:
+    """Return graphs with some regions' entries at their means.
+
+    A dead region's are, which no linear model can tell from chance. A network can, and would learn who lacks it.
+    """
+    if regions is None:
+        return graphs
+    live, blocks = np.tile(~regions, (len(graphs), 1)), graphs.blocks
+    names = blocks.keys() & {*graphs.channels, *NODE_VIEWS}
+    return graphs.with_blocks({name: replace(blocks[name], live=live).filled(means[name]) for name in names})
 
 
 def with_frame_counts(scans: list[Record], names: list[str]) -> list[Record]:

@@ -25,19 +25,20 @@ from skconn._utils.params import (
     shared,
     validate_params,
 )
-from skconn.data.graphs import NODE_VIEWS, Graphs, check_graphs
+from skconn.data.graph_checks import check_graphs
+from skconn.data.graphs import NODE_VIEWS, Graphs
 from skconn.data.leaks import remember_subjects, warn_of_seen_subjects
 from skconn.data.subjects import inner_folds
 from skconn.data.targets import Targets, check_labels, check_numbers
 from skconn.numerics.devices import check_device
 from skconn.prediction.fitting import Fit, fit_predictor
 from skconn.prediction.loop import Loop, Outcome, run_loop
+from skconn.prediction.numbers import COVERAGES, error_quantiles, known_r2
 from skconn.prediction.predictor import Predictor, sites_of
 from skconn.prediction.settings import Settings
 
 N_FOLDS = 3
 MIN_SUBJECTS_TO_ADAPT = 5
-_COVERAGES = np.linspace(0, 1, 201)
 _AUTO = StrOptions({"auto"})
 
 
@@ -97,12 +98,13 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
         targets = self.check_targets(y, len(graphs), sample_weight, graphs.subjects if groups is None else groups)
         if len(used := targets.labelled) < len(graphs):
             graphs, targets = graphs.select(used), targets.subset(used)
-            loop = loop and loop._replace(scans=[loop.scans[scan] for scan in used])
+            if loop is not None:
+                loop = loop._replace(scans=[loop.scans[scan] for scan in used])
         rng = check_random_state(self.random_state)
         arguments = graphs, targets, inner_folds(targets.strata, targets.subjects, N_FOLDS, rng), self, rng
         with one_blas_thread():
-            outcome = loop and run_loop(*arguments, loop)
-            fit = outcome.fit if outcome else fit_predictor(*arguments)
+            outcome = None if loop is None else run_loop(*arguments, loop)
+            fit = fit_predictor(*arguments) if outcome is None else outcome.fit
         self.predictor_: Predictor = fit.predictor
         self.history_ = fit.history
         self._seen_subjects = remember_subjects(graphs.scans)
@@ -146,6 +148,9 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
         slopes = np.stack([self._slopes(scores, column) for column in range(scores.shape[1])], axis=1)
 
         prefix = "" if atlas is None else f"{atlas}: "
+        if prefix + predictor.channels[0] not in blocks:
+            others = sorted({name.rpartition(": ")[0] for name in blocks} - {""})
+            raise ValueError(f"atlas must be None for the first, or one of {others}; got {atlas!r}.")
         gradients = [] if prefix else [predictor.gradients(graphs, one, self.device) for one in slopes.swapaxes(0, 1)]
 
         def of_block(name: str) -> np.ndarray:
@@ -194,7 +199,7 @@ class GraphModel(TakesStacksMixin, Settings, BaseEstimator, ABC):
         if absent := sorted(self.predictor_.coefs.keys() - graphs.blocks.keys()):
             warnings.warn(
                 f"These graphs lack {', '.join(absent)}, which fit saw and which now count as their training mean. "
-                "Pass the transformer's output as it is: a plain array holds only the channels.",
+                "Pass the transformer's output as it is: a plain or an edited array holds only the channels.",
                 stacklevel=4,
             )
         return self.predictor_, graphs
@@ -383,25 +388,17 @@ class SignedGCNRegressor(RegressorMixin, GraphModel):
         They are infinite where training had too few subjects to vouch for the share: 9 for 0.9, and 19 for 0.95.
         """
         predicted = self.predict(X)
-        margin = self._as_reported(self.error_quantiles_[np.searchsorted(_COVERAGES, coverage - 1e-9)])
+        margin = self._as_reported(self.error_quantiles_[np.searchsorted(COVERAGES, coverage - 1e-9)])
         return predicted - margin, predicted + margin
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², as the mean over targets, each on the scans that have it."""
-        return known_r2(y, self.predict(X), sample_weight)
+        return known_r2(y, self.predict(X), sample_weight, self.target_names_)
 
     def _keep(self, fit: Fit, targets: Targets, y: Any) -> None:
         self.target_ndim_ = np.asarray(y).ndim
         self.target_names_ = list(map(str, y.columns)) if hasattr(y, "columns") else None
-        quantiles = []
-        for errors in np.abs(fit.held_out - targets.values).T:
-            known = np.isfinite(errors)
-            weights = (targets.subject_weights / targets.weights)[known]
-            # A new subject counts too, and may err by more than all of these.
-            errors, weights = np.append(errors[known], np.inf), np.append(weights, 1)
-            order = np.argsort(errors)
-            quantiles.append(errors[order][np.searchsorted(weights[order].cumsum(), _COVERAGES * weights.sum() - 1e-6)])
-        self.error_quantiles_ = np.array(quantiles).T
+        self.error_quantiles_ = error_quantiles(fit.held_out - targets.values, targets.subject_weights)
 
     def _slopes(self, scores: np.ndarray, column: int) -> np.ndarray:
         return np.zeros_like(scores) + (np.arange(scores.shape[1]) == column)
@@ -413,17 +410,3 @@ class SignedGCNRegressor(RegressorMixin, GraphModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def known_r2(y: ArrayLike, predicted: np.ndarray, sample_weight: ArrayLike | None) -> float:
-    """Return the mean R² of targets with missing values."""
-    from sklearn.metrics import r2_score
-
-    values, predicted = (np.asarray(part, float).reshape(len(predicted), -1).T for part in (y, predicted))
-    weights = np.ones(predicted.shape[1]) if sample_weight is None else np.asarray(sample_weight)
-    pairs = zip(values, predicted, ~np.isnan(values), strict=True)
-    return float(
-        np.mean(
-            [r2_score(a[known], b[known], sample_weight=weights[known]) for a, b, known in pairs if known.sum() > 1]
-        )
-    )

@@ -10,13 +10,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skconn._utils.params import COUNT, NON_NEGATIVE, HasMethods, StrOptions, TakesStacksMixin, shared
+from skconn._utils.params import COUNT, NON_NEGATIVE, OF_THE_MACHINE, HasMethods, StrOptions, TakesStacksMixin, shared
 from skconn.connectivity.svar import SVARDagConnectivity
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scans, as_cohort, numbered
 from skconn.numerics.linear.paths import check_size
 from skconn.prediction.loop import Loop, Outcome, Shaper, rewired
-from skconn.prediction.signed_gcn import GraphModel, SignedGCNClassifier, SignedGCNRegressor, known_r2
+from skconn.prediction.numbers import known_r2
+from skconn.prediction.signed_gcn import GraphModel, SignedGCNClassifier, SignedGCNRegressor
 
 # Parameters that, where set, replace those of the parts that have them.
 _HANDED_DOWN = {
@@ -28,16 +29,16 @@ _HANDED_DOWN = {
     "random_state": None,
     "verbose": 0,
 }
-_OF_THE_MACHINE = ("n_jobs", "device", "verbose")
 _TERMS = ("cross_entropy", "contrastive", "confidence_weighting")
 _ENTRIES_A_BATCH = 2**26
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
-    """What the loop's classifier and regressor share. `_parts` names the transformer, and then the graph model."""
+    """What the loop's classifier and regressor share. `_parts` holds the default transformer and graph model."""
 
     _parts: ClassVar[dict[str, type]]
+    _head_name: ClassVar[str]
     _parameter_constraints = {
         **shared(*_HANDED_DOWN),
         "connectivity": [HasMethods(["refine"]), None],
@@ -153,7 +154,7 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
                 params[name] = part()
             if hasattr(self, f"{name}_"):
                 given = {
-                    key: params[full] for key in _OF_THE_MACHINE for full in (f"{name}__{key}", key) if full in params
+                    key: params[full] for key in OF_THE_MACHINE for full in (f"{name}__{key}", key) if full in params
                 }
                 _hand_down(getattr(self, f"{name}_"), given)
         return super().set_params(**params)
@@ -179,7 +180,7 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
         targets = head.check_targets(y, len(scans), sample_weight, groups)
         weighted = np.flatnonzero(targets.weights)
         cohort = scans if len(weighted) == len(scans) else numbered(scans, weighted)
-        check_size(len(weighted), _fewest_features(scans[0]) * head.linear_path)
+        check_size(len(weighted), _fewest_features(scans[0]) if head.linear_path else 0)
         cohort = cohort + ([] if unlabelled is None else as_cohort(unlabelled))
         graphs = connectivity.fit_transform(cohort)
         if len(graphs) > len(weighted):
@@ -197,15 +198,15 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
         )
         outcome = head.fit_in_loop(graphs, y, sample_weight, groups, loop)
         self.connectivity_, self.history_, self.refines_ = connectivity, outcome.history, outcome.refined
-        setattr(self, f"{list(self._parts)[-1]}_", head)
+        setattr(self, self._head_name, head)
         return outcome, targets.labelled
 
     def _head(self) -> Any:
-        return getattr(self, f"{list(self._parts)[-1]}_")
+        return getattr(self, self._head_name)
 
     def _shaper(self, connectivity: Any, head: GraphModel) -> Shaper:
         terms = {name: getattr(self, name) for name in _TERMS if hasattr(self, name)}
-        return Shaper(connectivity.refine, head, self.mu * bool(self.n_rounds), is_regressor(head), **terms)
+        return Shaper(connectivity.refine, head, self.mu if self.n_rounds else 0, is_regressor(head), **terms)
 
     def _graphs(self, X: Scans, refine: bool = False) -> Iterator[Graphs]:
         """Yield graphs in batches, refined if asked or if the predictor was trained on such."""
@@ -293,6 +294,7 @@ class TaskAwareDagPipeline(ClassifierMixin, TaskAwareModel):
     """
 
     _parts = {"connectivity": SVARDagConnectivity, "classifier": SignedGCNClassifier}
+    _head_name = "classifier_"
     _parameter_constraints = {
         **TaskAwareModel._parameter_constraints,
         **{name: ["boolean"] for name in _TERMS},
@@ -368,6 +370,7 @@ class TaskAwareDagRegressor(RegressorMixin, TaskAwareModel):
     """
 
     _parts = {"connectivity": SVARDagConnectivity, "regressor": SignedGCNRegressor}
+    _head_name = "regressor_"
     _parameter_constraints = {**TaskAwareModel._parameter_constraints, "regressor": [SignedGCNRegressor, None]}
 
     connectivity: Any = None
@@ -389,7 +392,7 @@ class TaskAwareDagRegressor(RegressorMixin, TaskAwareModel):
 
     def score(self, X: Scans, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², as the mean over targets, each on the scans that have it."""
-        return known_r2(y, self.predict(X), sample_weight)
+        return known_r2(y, self.predict(X), sample_weight, self.target_names_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -39,7 +39,7 @@ def choose_wiring(graphs: Graphs, targets: np.ndarray, scans: np.ndarray) -> Wir
     scans = scans[first_scans(graphs.subjects[scans])]
     blocks = graphs.blocks
     edges = blocks[graphs.channels[0]]
-    present = edges.layout.unpack(edges.values.any(axis=0))
+    present = edges.layout.unpack(np.asarray(edges.values.any(axis=0)))
     removed = present & (_association(edges, targets, scans) < _TO_STAY)
     if CANDIDATES not in blocks:
         return Wiring(removed, np.zeros_like(removed))

@@ -11,6 +11,7 @@ from skconn.numerics.linear import paths, penalties, solvers
 from skconn.numerics.linear.calibration import cross_entropy, fit_blend, squared_error
 from skconn.numerics.linear.interactions import interaction_log_odds
 from skconn.numerics.linear.solvers import DualRidge, Features, PrimalRidge
+from skconn.numerics.linear.sparse import fit_focused
 
 
 def features(values, **options):
@@ -117,18 +118,19 @@ def test_focus_finds_a_planted_edge_and_its_held_out_scores_know_no_own_label():
     values, y = rng.normal(size=(90, 400)), np.arange(90) % 2
     values[:, 67] += 2 * y
     given, folds = problem([features(values)], 2.0 * y[:, None]), np.arange(90).reshape(3, 30)
-    path = paths.fit_focused(given, folds, paths.fit_ridge(given, folds))
+    path = fit_focused(given, folds, paths.fit_ridge(given, folds))
     assert path.coefs[0][-1].argmax() == 67
 
     flipped = given._replace(targets=given.targets * np.where(np.arange(90) < 30, -1, 1)[:, None])
-    assert_allclose(paths.fit_focused(flipped, folds, paths.fit_ridge(given, folds)).held_out[:30], path.held_out[:30])
+    assert_allclose(fit_focused(flipped, folds, paths.fit_ridge(given, folds)).held_out[:30], path.held_out[:30])
 
 
 def test_the_search_for_interactions_finds_a_product_and_rarely_anything_in_heavy_tailed_noise():
     rng = np.random.default_rng(0)
     values, errors = rng.standard_t(5, (200, 150)), rng.standard_t(5, (200, 100))
     errors[:, 0] = np.sign(values[:, 3] * values[:, 90])
-    log_odds = interaction_log_odds([features(values)], errors, np.arange(200))
+    blocks = [(features(values), np.ones(150))]
+    log_odds = np.ravel([interaction_log_odds(blocks, some, np.arange(200)) for some in np.hsplit(errors, 25)])
     assert log_odds[0] > 10
     assert np.mean(log_odds[1:] > 2) <= 0.02
 

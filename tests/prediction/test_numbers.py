@@ -24,14 +24,15 @@ def test_predictions_are_the_exposed_linear_model_in_the_targets_units():
     assert_allclose(model.attribute(graphs).sum(axis=(1, 2, 3, 4)), model.predict(graphs) - y.mean(), atol=0.05)
 
 
-@pytest.mark.parametrize("n_targets", [2, 12])
-def test_each_of_many_targets_with_gaps_is_predicted_as_it_would_be_alone(n_targets):
+@pytest.mark.parametrize(("n_targets", "tolerance"), [(2, 0.05), (12, 0.15)])
+def test_each_of_many_targets_with_gaps_is_predicted_nearly_as_it_would_be_alone(n_targets, tolerance):
     graphs, y = planted(400, n_targets)
     y[np.random.default_rng(1).random(y.shape) < 0.3] = np.nan
     model = SignedGCNRegressor(random_state=0).fit(graphs[:200], pd.DataFrame(y[:200]))
     known = ~np.isnan(y[:200, 1])
     alone = SignedGCNRegressor(random_state=0).fit(graphs[:200][known], y[:200, 1][known])
-    assert_allclose(model.predict(graphs[200:])[:, 1], alone.predict(graphs[200:]), atol=3)
+    expected = alone.predict(graphs[200:])
+    assert np.std(model.predict(graphs[200:])[:, 1] - expected) < tolerance * expected.std()
     assert model.score(graphs[200:], y[200:]) > 0.2
 
 
@@ -45,6 +46,24 @@ def test_intervals_cover_new_subjects(scans_a_subject):
         bounds = [model.predict_interval(graphs[40:], coverage) for coverage in (0.5, 0.9)]
         covered.append([np.mean((lower < y[40:]) & (y[40:] < upper)) for lower, upper in bounds])
     assert np.mean(covered, axis=0) == pytest.approx([0.5, 0.9], abs=0.04)
+
+
+def test_scans_of_little_weight_do_not_widen_the_intervals():
+    graphs, y = planted(300)
+    spoiled, weights = y + np.arange(300) % 4 // 3 * 1000, np.where(np.arange(300) % 4 == 3, 1e-8, 1)
+    clean = SignedGCNRegressor(network=False, random_state=0).fit(graphs[weights == 1], y[weights == 1])
+    weighted = clone(clean).fit(graphs, spoiled, sample_weight=weights)
+    assert weighted.error_quantiles_[180] == pytest.approx(clean.error_quantiles_[180], rel=0.1)
+
+
+def test_the_score_matches_columns_by_name_and_skips_what_is_missing():
+    graphs, y = planted(60, 2, noise=0.1)
+    table = pd.DataFrame(y, columns=["age", "iq"], dtype="Float64").mask(np.eye(60, 2, dtype=bool))
+    model = SignedGCNRegressor(random_state=0).fit(graphs, table)
+    assert model.score(graphs, table[["iq", "age"]]) == model.score(graphs, table) > 0.9
+    for wrong, message in [(table["age"], "fit saw"), (table[:30], "30 targets")]:
+        with pytest.raises(ValueError, match=message):
+            model.score(graphs, wrong)
 
 
 def test_too_few_subjects_vouch_for_no_wide_interval():

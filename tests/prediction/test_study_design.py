@@ -1,6 +1,7 @@
 """Confounds, covariates, sites, amplitudes, atlases and leaks."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -114,6 +115,8 @@ def test_a_model_of_one_kind_of_signals_refuses_the_other(loud):
     for first, second, kind in [(scans, z_scores, "z-scored"), (z_scores, scans, "in their own units")]:
         with pytest.raises(ValueError, match=f"Scan 0 has signals that are {kind}"):
             make_model("svar").fit(first, y).predict(second)
+    with pytest.warns(AcquisitionWarning, match="Scan 119 is z-scored, as 1 of 120"):
+        make_model("svar").fit([*scans[1:], z_scores[0]], y)
     make_model("svar").fit(z_scores, y).predict(z_scores[:, :50])
     make_model("svar").fit(z_scores[:, :50], y).predict(z_scores)
     make_model("tbds").set_params(connectivity__amplitudes=False).fit(scans, y).predict(z_scores)
@@ -152,6 +155,8 @@ def test_a_model_warns_of_another_scan_of_a_training_subject(name):
         model.predict([X[0], X[20], X[1].signals])
     with pytest.warns(LeakWarning, match=f"1 of 2 scans.*{X[1].subject}"):
         model.predict([X[1], X[20]])
+    with pytest.warns(LeakWarning, match="copies.*twin"):
+        model.predict([replace(X[0], subject="twin")])
 
 
 def test_a_model_keeps_its_atlas_and_tr():
@@ -191,3 +196,12 @@ def test_the_device_reaches_a_fitted_loop():
     model = make_model("tbds").fit(make_cohort(12, 5, 40, random_state=0).scans, np.arange(12) % 2)
     model.set_params(device="cuda:3")
     assert model.classifier_.device == model.connectivity_.device == "cuda:3"
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_age"), [(range(8, 13), True), (range(1, 9), False), ([10, 20, 30, 40, 50], False)]
+)
+def test_childrens_ages_are_no_classes_though_codes_are(labels, is_age):
+    graphs, y = np.random.default_rng(0).normal(size=(16, 3, 3)), np.resize(labels, 16)
+    with pytest.raises(ValueError, match="Regressor") if is_age else nullcontext():
+        assert SignedGCNClassifier().fit(graphs, y).classes_.tolist() == list(labels)

@@ -4,7 +4,7 @@ skops alone trusts every scikit-learn estimator, but some keep their training da
 """
 
 from collections.abc import Collection, Iterator
-from pickle import whichmodule
+from pickle import whichmodule  # type: ignore[attr-defined]
 from typing import Any
 
 import numpy as np

@@ -7,18 +7,22 @@ import numpy as np
 from skconn.numerics.linear.solvers import Features
 
 _MAX_CANDIDATES = 384
+# Further columns share the time of this many.
+_MAX_FULL_SEARCHES = 4
 _MAX_SCANS = 2000
 
 
-def interaction_log_odds(blocks: Sequence[Features], errors: np.ndarray, scans: np.ndarray) -> np.ndarray:
+def interaction_log_odds(
+    blocks: Sequence[tuple[Features, np.ndarray]], errors: np.ndarray, scans: np.ndarray
+) -> np.ndarray:
     """Return, for each column of errors, about the log-odds that its best pair is no accident of these scans.
 
-    The candidates are the features of each block that vary most, since those are the ones that a network can find.
+    Each block comes with a mask of the features that a network reads. Those that vary most are the ones it can find.
     """
     scans = scans[:: -(-len(scans) // _MAX_SCANS)]
-    candidates, room = [], _MAX_CANDIDATES
-    for index, block in enumerate(sorted(blocks, key=lambda block: len(block.mean))):
-        squares = np.concatenate([[], *(np.einsum("ni,ni->i", part, part) for _, part in block.centred(scans))])
+    candidates, room = [], int(_MAX_CANDIDATES * min(_MAX_FULL_SEARCHES / errors.shape[1], 1) ** 0.5)
+    for index, (block, read) in enumerate(sorted(blocks, key=lambda pair: len(pair[1]))):
+        squares = block.squares(scans) * read
         chosen = np.argsort(-squares)[: min(room // (len(blocks) - index), np.count_nonzero(squares))]
         candidates.append(block.values[np.ix_(scans, chosen)] - block.mean[chosen])
         room -= len(chosen)

@@ -1,4 +1,4 @@
-"""Linear models from blocks of features to scores, each fitted on all scans and without each fold."""
+"""The linear path: a ridge regression from blocks of features to scores, on all scans and without each fold."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,10 +17,6 @@ NOISE_OF_CLASSES, NOISE_OF_NUMBERS = 1.2, 0.6
 _MAX_TUNING_SCANS = 1000
 # More tasks than this share their blocks' proportions, and differ only in their noise.
 _MAX_SEPARATE_TASKS = 3
-_MAX_FOCUSED, _N_EFFECTS, _MAX_SWEEPS, _TOLERANCE = 128, 8, 10, 0.01
-_EFFECT_VARIANCE = 0.25  # of a standardised feature's coefficient, in units of the noise's
-_MEDIAN_OF_CHI_SQUARE = 0.455
-_MIN_FEATURES_FOR_MEDIAN = 8
 
 
 class Problem(NamedTuple):
@@ -33,6 +29,10 @@ class Problem(NamedTuple):
     weights: np.ndarray
     first_scans: np.ndarray  # of each subject
     repeated: list[np.ndarray]  # the scans of each subject who has several
+
+    @property
+    def are_numbers(self) -> bool:
+        return len(self.tasks) == self.targets.shape[1]
 
 
 class LinearPath(NamedTuple):
@@ -85,7 +85,7 @@ def _solvers(problem: Problem) -> Iterator[tuple[DualRidge | PrimalRidge, list[s
     kernels = np.array([g[np.ix_(sample, sample)] for g in grams] if grams else [b.gram(sample) for b in blocks], float)
     variances = np.array([kernel.diagonal().mean() or 1.0 for kernel in kernels])
     kernels /= variances[:, np.newaxis, np.newaxis]
-    noise_share = NOISE_OF_NUMBERS if tasks[0].stop == 1 else NOISE_OF_CLASSES
+    noise_share = NOISE_OF_NUMBERS if problem.are_numbers else NOISE_OF_CLASSES
     noise, targets = 1 / weights[sample], problem.targets[sample]
     shares = [block.share / noise_share for block in blocks]
 
@@ -103,7 +103,7 @@ def _solvers(problem: Problem) -> Iterator[tuple[DualRidge | PrimalRidge, list[s
             (gains / one, [tasks[k] for k in np.flatnonzero(factors == one).tolist()]) for one in np.unique(factors)
         ]
     for gains, chosen in choices:
-        if sum(len(block.mean) for block in blocks) < len(weights) > _MAX_TUNING_SCANS:
+        if len(weights) > max(sum(len(block.mean) for block in blocks), _MAX_TUNING_SCANS):
             yield PrimalRidge(blocks, gains / variances, weights), chosen
         else:
             yield DualRidge(blocks, gains / variances, weights, grams), chosen
@@ -114,80 +114,3 @@ def _independent(columns: np.ndarray) -> np.ndarray:
     centred = columns - columns.sum(axis=0) / max(len(columns), 1)
     n_columns = columns.shape[1]
     return (centred if n_columns == 1 else centred @ np.linalg.eigh(np.ones((n_columns,) * 2))[1][:, :-1])[:, None]
-
-
-def fit_focused(problem: Problem, folds: Sequence[np.ndarray], guide: LinearPath) -> LinearPath:
-    """Fit a sparse model on the features that the `guide` found most relevant, for effects that lie on a few edges.
-
-    A fold's model takes its features from the guide's model without that fold, so held-out scores stay so.
-    """
-    blocks, targets, weights = problem.blocks, problem.targets, problem.weights.copy()
-    for scans in problem.repeated:
-        weights[scans] /= len(scans)
-    squares = [np.concatenate([[], *(np.einsum("ni,ni->i", x, x) for _, x in block.centred())]) for block in blocks]
-    spreads = np.sqrt(np.concatenate(squares) / len(targets)).astype(np.float32)
-    starts = np.cumsum([0, *map(len, squares)])
-    counts = np.concatenate([block.counts for block in blocks])
-    varying = [np.flatnonzero(square) for square in squares]
-    places = np.concatenate([start + some for start, some in zip(starts, varying, strict=False)])
-
-    coefs = np.zeros((*guide.intercepts.shape, len(spreads)), np.float32)
-    intercepts, held_out = np.zeros_like(guide.intercepts), np.zeros_like(targets)
-    for model, test in enumerate([*folds, np.arange(0)]):
-        strengths = np.hstack([coef[model].take(some, 1) for coef, some in zip(guide.coefs, varying, strict=True)])
-        strengths = np.square(strengths / spreads[places])
-        for task in problem.tasks:
-            chi_squares = _chi_squares(strengths[task].mean(axis=0), [len(some) for some in varying])
-            top = (
-                np.sort(np.argpartition(chi_squares, -min(_MAX_FOCUSED, len(places)))[-_MAX_FOCUSED:])
-                if len(places)
-                else places
-            )
-            chosen = places[top]
-            train = weights * problem.known[:, task.start] * np.isin(np.arange(len(targets)), test, invert=True)
-            columns = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
-            parts = zip(blocks, columns, starts, strict=False)
-            features = (
-                np.hstack([b.values[:, some - at] - b.mean[some - at] for b, some, at in parts]) / spreads[chosen]
-            )
-            coef, intercepts[model, task] = _sparse_regression(features, targets[:, task], train, len(places))
-            held_out[test, task] = features[test] @ coef + intercepts[model, task]
-            coefs[model, task][:, chosen] = coef.T / spreads[chosen] / counts[chosen]
-    return LinearPath(np.split(coefs, starts[1:-1], axis=2), intercepts, held_out)
-
-
-def _chi_squares(strengths: np.ndarray, sizes: list[int]) -> np.ndarray:
-    """A ridge coefficient over its feature's spread is a test statistic; a block's bulk gives its null scale."""
-    for block in np.split(strengths, np.cumsum(sizes)[:-1]):
-        sample = np.sort(block[:: len(block) // 2048 + 1])
-        median = sample[len(sample) // 2] if len(block) >= _MIN_FEATURES_FOR_MEDIAN else 0
-        block *= _MEDIAN_OF_CHI_SQUARE / median if median else 0
-    return strengths
-
-
-def _sparse_regression(
-    features: np.ndarray, targets: np.ndarray, weights: np.ndarray, n_candidates: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the posterior mean under a sum of single effects (Wang et al. 2020), and the intercept.
-
-    Each effect lies on one of `n_candidates` standardised features, of which these are the likeliest, or is absent.
-    """
-    total, roots = weights.sum() or 1.0, np.sqrt(weights)[:, np.newaxis]
-    centred, aims = ((part - weights @ part / total) * roots for part in (features, targets))
-    scatter, moments, square = centred.T @ centred, centred.T @ aims, np.vdot(aims, aims)
-    effects, coef = np.zeros((_N_EFFECTS, *moments.shape)), np.zeros_like(moments)
-    n_free, variances = max(targets.shape[1] - 1, 1), scatter.diagonal() + 1 / _EFFECT_VARIANCE
-    log_prior = -np.log(max(n_candidates, 1)) - n_free / 2 * np.log(_EFFECT_VARIANCE * variances)
-    for _ in range(_MAX_SWEEPS):
-        before = coef.copy()
-        noise = max(square - np.vdot(coef, 2 * moments - scatter @ coef), 0.01 * square, 1e-12) / total / n_free
-        for effect in effects:
-            coef -= effect
-            left = moments - scatter @ coef
-            log_odds = log_prior + np.vecdot(left, left) / (2 * noise * variances)
-            odds = np.exp(log_odds - (top := log_odds.max(initial=0)))
-            effect[:] = left * (odds / (odds.sum() + np.exp(-top)) / variances)[:, np.newaxis]
-            coef += effect
-        if np.abs(coef - before).max(initial=0) < _TOLERANCE * noise**0.5:
-            break
-    return coef, weights @ (targets - features @ coef) / total

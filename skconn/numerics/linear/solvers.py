@@ -39,6 +39,10 @@ class Features(NamedTuple):
         for columns in (slice(start, start + size) for start in range(0, n_features, size)):
             yield columns, self.values[scans, columns] - self.mean[columns]
 
+    def squares(self, scans: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Return each centred feature's sum of squares in some scans."""
+        return np.concatenate([[], *(np.einsum("ni,ni->i", part, part) for _, part in self.centred(scans))])
+
     def gram(self, scans: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Return the inner products between some scans' centred features."""
         total = on_device(np.zeros((len(self.values[scans, :0]),) * 2, np.float32), self.device)

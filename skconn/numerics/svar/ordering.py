@@ -135,7 +135,8 @@ def _descend(order: np.ndarray, candidates: Candidates, bonus: np.ndarray, late:
     """Reorder in place until no single move lowers the score."""
     by_region = np.zeros((5, len(order)), np.int64)
     slots, gains = np.empty(N_SLOTS, np.int64), np.empty(N_SLOTS)
-    return Ordering(order, *_sweep(order, candidates, bonus, late, work, slots, gains, *by_region), by_region[-1])
+    score, converged = _sweep(order, candidates, bonus, late, work, slots, gains, *by_region)
+    return Ordering(order, score, converged, by_region[-1])
 
 
 @compiled
