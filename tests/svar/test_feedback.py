@@ -8,7 +8,13 @@ from hypothesis import strategies as st
 from scipy.stats import skew
 
 from benchmarks.cohorts import load_cohort
-from skconn import FeedbackConnectivity, SVARDagConnectivity, TaskAwareDagPipeline, TaskAwareDagRegressor
+from skconn import (
+    DeadRegionWarning,
+    FeedbackConnectivity,
+    SVARDagConnectivity,
+    TaskAwareDagPipeline,
+    TaskAwareDagRegressor,
+)
 from skconn.datasets import make_cohort
 from skconn.inspection import compare_groups
 from skconn.io import load_model, save_model
@@ -213,6 +219,15 @@ def test_published_networks_are_recovered(name, shared):
     model, edges = fit(FeedbackConnectivity, scans)
     assert f1(edges, columns["truth"]) > 0.8
     assert columns["truth"][model.decided_].mean() >= 0.8
+
+
+@both
+def test_arrows_of_a_real_site_are_not_decided_against_another_sites(estimator, shared):
+    scans, columns = load_cohort(shared / "data", "abide_ho")
+    sites = [[scans[i] for i in np.flatnonzero(columns["site"] == site)] for site in ("UCLA_1", "PITT")]
+    with pytest.warns(DeadRegionWarning):
+        (model, _), (_, other) = (fit(estimator, site) for site in sites)
+    assert not (model.decided_ & other.T & ~other).any()
 
 
 @both

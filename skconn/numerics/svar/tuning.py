@@ -49,6 +49,9 @@ MIN_INHIBITION = 0.5  # a reverse weight of opposite sign must reach this share;
 REVERSE_ERRORS, TWO_WAY_ERRORS = 3.0, 2.0
 MISFIT_WEIGHT = 2.5  # of the squared correlations that the graph leaves near a link, in the variance of its evidence
 OVERALL_MISFIT_WEIGHT = 0.3  # and of the square of the whole graph's misfit
+# A graph that fits badly misjudges its inputs too, however strong they are, as the past of a filtered signal is. So a
+# weight that covariances estimate errs by at least this share for each unit of misfit.
+BIAS_PER_MISFIT = 5.0
 MIN_ERROR, MIN_SKEW_ERROR = 0.01, 0.005  # of a residual correlation and coskewness, however many frames there are
 # A common cause is suspected where the source's inputs misjudge the link by this share, or where the target's
 # residual has under this share of the source's skew.

@@ -34,16 +34,18 @@ def decide_arrows(graph: CohortGraph) -> np.ndarray:
     # All that follows is for these edges alone, so each array has a column for an edge.
     sources, targets = np.nonzero(edges)
     forward, backward = effects[sources, targets], effects[targets, sources]
+    size, excess = np.abs(forward) + np.abs(backward), cohort.excess(misfits)
     nearby = _nearby_misfit(edges, misfits[:n_regions])
-    variance = 1 / cohort.n_effective + tuning.MIN_ERROR**2 + tuning.OVERALL_MISFIT_WEIGHT * cohort.excess(misfits) ** 2
+    variance = 1 / cohort.n_effective + tuning.MIN_ERROR**2 + tuning.OVERALL_MISFIT_WEIGHT * excess**2
     variance += tuning.MISFIT_WEIGHT * (nearby[sources] + nearby[targets]) / 2
     skew_shifts, skew_precisions = _skew_instruments(cohort, filters)
 
     def estimate(inputs: np.ndarray, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return how far the inputs of `start` reach `end` beyond the weight, times its precision, and the latter."""
-        shift = (inputs.T @ misfits)[start, end] / variance + skew_shifts[start, end]
-        precision = (np.square(inputs).T @ unlinked)[start, end] / variance + skew_precisions[start, end]
-        return shift, precision + 1e-9
+        strength = (np.square(inputs).T @ unlinked)[start, end]
+        doubt = variance + strength * (tuning.BIAS_PER_MISFIT * excess * size) ** 2
+        shift = (inputs.T @ misfits)[start, end] / doubt + skew_shifts[start, end]
+        return shift, strength / doubt + skew_precisions[start, end] + 1e-9
 
     back_shift, back_precision = estimate(effects, targets, sources)
     decided = np.zeros(effects.shape, bool)
@@ -56,7 +58,7 @@ def decide_arrows(graph: CohortGraph) -> np.ndarray:
         beats_reverse = ahead > tuning.REVERSE_ERRORS * error
         beats_two_way = (backward != 0) | (ahead - behind > 2 * tuning.TWO_WAY_ERRORS * error)
         discord = np.abs(shift / precision) - precision**-0.5
-        no_common_cause = discord < tuning.MAX_DISCORD * (np.abs(forward) + np.abs(backward))
+        no_common_cause = discord < tuning.MAX_DISCORD * size
         verdicts = beats_reverse & beats_two_way & no_common_cause
         if not (verdicts & ~decided[sources, targets]).any():
             return decided[:n_regions]
