@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import Bounds, minimize
 
-from skconn._utils.jit import compiled
+from skconn._utils.jit import compiled, inner
 from skconn.numerics.svar import tuning
 from skconn.numerics.svar.cohort import Cohort, CohortGraph
 from skconn.numerics.svar.families import residual_correlations, unit_filters
@@ -204,7 +204,7 @@ def _families(
     return loss, gradient, skewness
 
 
-@compiled
+@inner
 def _shape(residual: np.ndarray, skew: float, slopes: np.ndarray) -> tuple[float, float]:
     """Return a residual's negentropy and skewness, and write the former's derivative in each frame into `slopes`.
 
