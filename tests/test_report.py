@@ -81,6 +81,18 @@ def test_a_fitted_model_is_scored_beside_the_baseline_and_its_planted_edge_leads
     ]:
         assert phrase in page.text
     assert model[0].connectivity_.output == "vector"
+    assert "pairs" not in page.tables
+
+
+def test_an_effect_between_regions_that_the_dag_does_not_link_is_found(report):
+    rng, labels = np.random.default_rng(0), np.arange(200) % 2
+    scans = rng.normal(size=(200, 60, 6))
+    scans[:, :, 1] += scans[:, :, 0]
+    scans[:, :, 4] += 0.06 * (2 * labels - 1)[:, np.newaxis] * scans[:, :, 2]
+    page = report(scans, labels)
+    assert [set(row[:3:2]) for row in page.tables["edges"][1:]] == [{"0", "1"}]
+    assert page.tables["pairs"][1][:3] == ["2", "—", "4"]
+    assert float(page.tables["pairs"][1][-1]) < 0.01
 
 
 def test_a_task_aware_models_edges_are_tested_unshaped(report, cohort):

@@ -117,7 +117,7 @@ def _connect(parser: ArgumentParser) -> None:
 
 def _method(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    methods = ["svar", "feedback", "affinity", "correlation", "partial-correlation", "tangent"]
+    methods = ["svar", "feedback", "affinity", "correlation", "partial-correlation", "tangent", "robust-tangent"]
     add("--method", choices=methods, default="svar", help="(default: svar, a DAG; feedback allows loops)")
     add("--n-lags", type=_at_least(0), metavar="N", help="the longest lag of svar or feedback")
     add("--structure", choices=["cohort", "scan"], help="svar's DAG: one for the cohort (default), or one a scan")

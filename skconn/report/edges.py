@@ -40,8 +40,16 @@ def label_free_graphs(model: Any, atlas: Any, X: Any) -> tuple[Graphs, Any, str]
     return step.transform(X), step, describe(connectivity_of(model))
 
 
+def all_pairs(X: Any, graphs: Graphs) -> Graphs | None:
+    """Return tangent matrices if the scans' graphs leave pairs of regions out, where no test could find an effect."""
+    linked = np.any(graphs, axis=0) | np.eye(graphs.shape[-1], dtype=bool)
+    if isinstance(X, Graphs) or (linked | linked.T).all():
+        return None
+    return skconn.FunctionalConnectivity("robust tangent", output="matrix").fit_transform(X)
+
+
 def describe_edges(
-    cohort: Cohort, graphs: Graphs, positive: Any, networks: ArrayLike | None, verbose: int
+    cohort: Cohort, graphs: Graphs, pairs: Graphs | None, positive: Any, networks: ArrayLike | None, verbose: int
 ) -> Iterator[dict[str, Any]]:
     """Yield the tables and figures of the classes' contrast, or of each of the first targets. Copies are left out."""
     kept = np.flatnonzero(cohort.originals == np.arange(len(graphs)))
@@ -53,16 +61,19 @@ def describe_edges(
         "verbose": verbose,
     }
     options |= {"sites": None if cohort.sites is None else cohort.sites[kept], "random_state": 0}
+    effect = "r" if targets.are_numbers else "Cohen's d"
     for column, name in enumerate(cohort.target_names[:MAX_TARGETS] or [None]):
         own = targets._replace(values=targets.values[:, [column]]) if targets.are_numbers else targets
         covariates = choose_covariates(None, graphs.scans, own, take_all=True)
         if targets.are_numbers:
-            test = partial(associate_edges, graphs, pd.Series(own.strata, name=name), covariates=covariates, **options)
+            test = partial(associate_edges, y=pd.Series(own.strata, name=name), covariates=covariates, **options)
         else:
             labels = _safe_indexing(cohort.y, kept)
-            test = partial(compare_groups, graphs, labels, positive=positive, covariates=covariates, **options)
+            test = partial(compare_groups, y=labels, positive=positive, covariates=covariates, **options)
         try:
-            section = _section(test, carried(graphs.scans, "positions"), "r" if targets.are_numbers else "Cohen's d")
+            section = _section(partial(test, graphs), carried(graphs.scans, "positions"), effect)
+            if pairs is not None:
+                section["pairs"] = _summary(test(pairs[kept]), _N_EDGES, effect)
             design = make_design(own, graphs.scans, options["sites"])
             section["is_paired"] = len(set(design.subjects)) < len(design.subjects)
         except ValueError as error:
@@ -87,12 +98,7 @@ def _section(test: Any, positions: np.ndarray | None, effect: str) -> dict[str, 
         "matrix": embed([partial(MatrixDisplay.from_edges, shown)], 8.5, 7.2),
     }
     for level, table in levels.items():
-        tested = table[table["statistic"].abs() > 0]
-        section[level] = {
-            "n_tested": len(tested),
-            "n_significant": np.count_nonzero(tested["p_corrected"] <= ALPHA),
-            "table": _for_readers(tested.head(_N_EDGES if level == "edges" else _N_OTHERS), effect),
-        }
+        section[level] = _summary(table, _N_EDGES if level == "edges" else _N_OTHERS, effect)
     if "networks" in levels:
         pairs = levels["networks"].query("group == @shown.group[0]")
         section["networks"]["figure"] = embed([partial(MatrixDisplay.from_edges, pairs)], 7, 5.4)
@@ -108,6 +114,15 @@ def _section(test: Any, positions: np.ndarray | None, effect: str) -> dict[str, 
             for what, rows in (drawn or {"The top edges, of which none is significant": shown.head(_N_OTHERS)}).items()
         }
     return section
+
+
+def _summary(table: pd.DataFrame, n_rows: int, effect: str) -> dict[str, Any]:
+    tested = table[table["statistic"].abs() > 0]
+    return {
+        "n_tested": len(tested),
+        "n_significant": np.count_nonzero(tested["p_corrected"] <= ALPHA),
+        "table": _for_readers(tested.head(n_rows), effect),
+    }
 
 
 def _for_readers(rows: pd.DataFrame, effect: str) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from skconn.inspection.regions import check_networks
 from skconn.io import atomic_write
 from skconn.plotting.style import ALPHA
 from skconn.report import cohort as tables
-from skconn.report.edges import MAX_TARGETS, N_PERMUTATIONS, describe_edges, label_free_graphs
+from skconn.report.edges import MAX_TARGETS, N_PERMUTATIONS, all_pairs, describe_edges, label_free_graphs
 from skconn.report.scores import cross_validate, describe_scores
 
 _LIBRARIES = ("scikit-learn", "numpy", "scipy", "pandas", "torch", "numba")
@@ -152,5 +152,5 @@ def _on_graphs(
         "method": method,
         "follows_frames": graphs.follows_frames,
         "motion": tables.relate_to_motion(cohort, X, graphs, transformer),
-        "tests": list(describe_edges(cohort, graphs, positive, networks, verbose)),
+        "tests": list(describe_edges(cohort, graphs, all_pairs(X, graphs), positive, networks, verbose)),
     }
