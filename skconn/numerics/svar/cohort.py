@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skconn.numerics.frames import Frames
+from skconn.numerics.matrices import inverse
 from skconn.numerics.signals import window_ends
 from skconn.numerics.svar import tuning
 from skconn.numerics.svar.common import CommonSignals, find_common_signals, refine_common_signals
@@ -67,7 +68,7 @@ class Cohort:
     def partial_correlations(self) -> np.ndarray:
         """Each column's with each region, given all other columns."""
         ridge = max(_RIDGE, self.n_columns / self.n_effective)
-        precision = np.linalg.inv(self.covariance + ridge * np.eye(self.n_columns))
+        precision = inverse(self.covariance + ridge * np.eye(self.n_columns))
         partials = np.eye(self.n_columns) - precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
         return partials[:, : self.n_regions]
 
@@ -143,7 +144,7 @@ def all_edges(graph: CohortGraph, penalty: float) -> np.ndarray:
     filters, sizes = unit_filters(cohort.covariance, graph.weights), np.abs(graph.weights)
     weights = _lag_weights(covariance, n_regions) @ filters
     noise = (1 - np.sum(weights * (covariance[n_regions:, :n_regions] @ filters), axis=0)).clip(_RIDGE)
-    precision = np.linalg.inv(covariance[n_regions:, n_regions:] + _RIDGE * np.eye(len(weights))).diagonal()
+    precision = inverse(covariance[n_regions:, n_regions:] + _RIDGE * np.eye(len(weights))).diagonal()
     partials = np.abs(weights) / np.sqrt(np.outer(precision, noise))
     floors = np.tile(link_floors(np.maximum(sizes, sizes.T))[1], (len(weights) // n_regions, 1))
     chance = (1 + tuning.EDGE_ERRORS) / np.sqrt(max(cohort.n_effective - len(weights), 1))

@@ -35,6 +35,8 @@ class CommonSignals(NamedTuple):
 
     def from_frames(self, windows: np.ndarray) -> np.ndarray:
         """Return windows of frames without the common signals."""
+        if not self.loadings.size:
+            return windows
         frames = windows.reshape(-1, len(self.loadings))
         factors = frames @ self.unmixing.astype(frames.dtype)
         return (frames - factors @ self.loadings.T.astype(frames.dtype)).reshape(windows.shape)

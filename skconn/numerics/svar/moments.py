@@ -50,8 +50,9 @@ def _by_diagonals(windows: np.ndarray, scores: np.ndarray, ends: np.ndarray) -> 
     gram = np.empty((n_columns, n_columns), np.float32)
     np.matmul(windows[:, :n_regions].T, windows, out=gram[:n_regions])
     gram[n_regions:, :n_regions] = gram[:n_regions, n_regions:].T
-    gained, lost = np.setdiff1d(ends - 1, ends), np.setdiff1d(ends, ends - 1)
-    edges = scores[np.r_[gained, lost][:, np.newaxis] - np.arange(n_columns // n_regions - 1)].reshape(
+    breaks = ends[1:] - ends[:-1] > 1
+    gained, lost = ends[np.append(True, breaks)] - 1, ends[np.append(breaks, True)]
+    edges = scores[np.append(gained, lost)[:, np.newaxis] - np.arange(n_columns // n_regions - 1)].reshape(
         2 * len(lost), -1
     )
     signed = edges * (np.repeat(np.array([1, -1], np.float32), len(lost)) / len(ends))[:, np.newaxis]

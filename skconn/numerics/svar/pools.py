@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from skconn.numerics.signals import live_regions, standardize, usable_frames
 from skconn.numerics.svar import tuning
@@ -69,7 +70,7 @@ def pool_moments(moments: Iterable[Moments], pools: Sequence[int]) -> tuple[np.n
     for index, (scan, pool) in enumerate(zip(moments, pools, strict=True)):
         if index == 0:
             covariances = np.zeros((len(n_frames), *scan.covariance.shape), np.float32)
-        covariances[pool] += np.float32(scan.n_frames) * scan.covariance
+        blas.saxpy(scan.covariance.ravel(), covariances[pool].ravel(), a=scan.n_frames)  # in place, with no copy
         n_frames[pool] += scan.n_frames
     covariances /= n_frames[:, np.newaxis, np.newaxis]
     return covariances, n_frames

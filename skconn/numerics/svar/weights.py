@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from skconn.numerics.covariance import complete_covariance, live_mean
 from skconn.numerics.frames import Frames, sampling_variance
 from skconn.numerics.length import fit_length_bias, remove_length_bias
+from skconn.numerics.matrices import inverse
 from skconn.numerics.signals import window_ends
 from skconn.numerics.svar import tuning
 from skconn.numerics.svar.cohort import CohortGraph, all_edges
@@ -106,7 +107,7 @@ def fit_cohort_model(
     identity = np.eye(n_columns)
     if lapack.dpotrf(mean + _COMPLETION_FLOOR / 2 * identity)[1]:  # entries from different scans need not fit together
         mean -= np.linalg.eigvalsh(mean)[0] * identity
-    precision = np.linalg.inv(mean + _COMPLETION_FLOOR * identity).astype(np.float32)
+    precision = inverse(mean + _COMPLETION_FLOOR * identity).astype(np.float32)
     state: dict[str, Any] = {"ridge": ridge_for(parents, cohort.n_scan_effective, shrinkage), "precision": precision}
     if cohort.common.loadings.size:
         state["common"] = cohort.common._asdict()
