@@ -10,7 +10,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from skconn import ComBat, FunctionalConnectivity, SVARDagConnectivity
+from skconn import ComBat, FeedbackConnectivity, FunctionalConnectivity, SVARDagConnectivity
 from skconn.baselines import GeometricTangent
 from skconn.benchmark import make_model, run_benchmark
 from skconn.benchmark.scoring import metric_names
@@ -116,6 +116,16 @@ def test_connect_writes_each_scans_weights():
     description = json.loads(Path("graphs/dataset_description.json").read_text())
     assert (description["DatasetType"], description["DatasetLinks"]) == ("derivative", {"source": "../data"})
     assert (sidecar["Directed"], sidecar["Parameters"]["n_lags"]) == (True, 2)
+
+
+def test_connect_writes_the_verdicts_on_arrows(folder):
+    signals = np.array([scan.signals for scan in make_cohort(8, 10, 100, loops=0.3, random_state=0).scans])
+    np.save(folder / "stack.npy", signals)
+    assert skconn("connect stack.npy -o graphs --method feedback") == 0
+    model, edges = FeedbackConnectivity().fit(signals), read("graphs/meas-feedback_edges.tsv")
+    assert 0 < model.decided_.sum() < model.edges_.sum()
+    expected = (edges["lag"] == 0) & ~model.decided_[edges["source"], edges["target"]]
+    np.testing.assert_array_equal(edges["undecided"], expected)
 
 
 @pytest.mark.parametrize("method", ["correlation", "affinity"])

@@ -31,7 +31,8 @@ def run(args: Namespace) -> None:
     derivative.name(cohort.groups, cohort.entities, cohort.paths)
     transformer.fit(cohort.scans)
     graphs = _graphs(configure(transformer, verbose=0), cohort.scans)
-    derivative.write(progress(graphs, "Writing", args.verbose, len(cohort.paths)), region_labels(transformer))
+    shown = progress(graphs, "Writing", args.verbose, len(cohort.paths))
+    derivative.write(shown, region_labels(transformer), getattr(transformer, "decided_", None))
     write_record(args, cohort, derivative.table)
     print(f"Wrote the graphs of {len(cohort.paths)} scans to {args.output}, and their edges to {derivative.table}.")
 

@@ -55,15 +55,18 @@ class Derivative:
         for path in (path for matrix in self.paths for path in (matrix, matrix.with_suffix(".json")) if path.exists()):
             check_output(path, self.overwrite)
 
-    def write(self, graphs: Iterable[Graph], regions: Iterable[Any]) -> None:
-        """Write all files beside their places, and move them there once the last is whole."""
+    def write(self, graphs: Iterable[Graph], regions: Iterable[Any], decided: np.ndarray | None = None) -> None:
+        """Write all files beside their places, and move them there once the last is whole.
+
+        Given a mask of the `decided` arrows, the table has the column ``undecided``.
+        """
         names = list(map(_cell, regions))
         root = Path(os.path.commonpath([source.absolute().parent for source in self.sources]))
         description, link = self._description(root)
         pairs = np.empty(0, object)
         with atomic_write(self.table, self.overwrite) as draft:
             with draft.open("wb") as table:
-                table.write(b"subject\tscan\tsource\ttarget\tlag\tweight")
+                table.write(b"subject\tscan\tsource\ttarget\tlag\tweight" + b"\tundecided" * (decided is not None))
                 for index, graph in enumerate(graphs):
                     if not len(pairs):
                         lags = range(len(graph.weights))
@@ -71,7 +74,7 @@ class Derivative:
                             [b"\n%b\t%b\t%d\t" % (a, b, k) for k in lags for a in names for b in names], object
                         )
                     owner = b"\n%b\t%b\t" % (_cell(self.subjects[index]), self.stems[index].encode())
-                    table.write(_edge_rows(graph, pairs).replace(b"\n", owner))
+                    table.write(_edge_rows(graph, pairs, decided).replace(b"\n", owner))
                     source = f"bids:{link}:{self.sources[index].absolute().relative_to(root).as_posix()}"
                     draft.with_name(f"{index}.tsv").write_bytes(_matrix_rows(graph.weights[0], names))
                     draft.with_name(f"{index}.json").write_bytes(_json({"Sources": [source]} | graph.fields))
@@ -139,11 +142,14 @@ def _matrix_rows(matrix: np.ndarray, names: list[bytes]) -> bytes:
     return b"\n".join([b"\t".join([b"source", *names]), *map(b"\t".join, zip(names, rows, strict=True)), b""])
 
 
-def _edge_rows(graph: Graph, pairs: np.ndarray) -> bytes:
+def _edge_rows(graph: Graph, pairs: np.ndarray, decided: np.ndarray | None) -> bytes:
     edges = np.flatnonzero(graph.weights if graph.is_directed else np.triu(graph.weights, 1))
-    parts = [b""] * (2 * len(edges))
+    parts = [b""] * (3 * len(edges))
     if parts:
-        parts[::2], parts[1::2] = pairs[edges].tolist(), _numbers(graph.weights.take(edges))[1:-1].split(b",")
+        parts[::3], parts[1::3] = pairs[edges].tolist(), _numbers(graph.weights.take(edges))[1:-1].split(b",")
+    if decided is not None:
+        undecided = (edges < decided.size) & ~decided.take(edges, mode="wrap")  # time directs a lagged edge
+        parts[2::3] = np.where(undecided, b"\tTrue", b"\tFalse").tolist()
     return b"".join(parts)
 
 
