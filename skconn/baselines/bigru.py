@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from skconn.baselines.base import Network, SignalBaseline
@@ -15,10 +16,10 @@ EMBEDDING_WIDTH = 8
 class RegionEncoder(nn.Module):
     """Embed each region's signal on its own, reading a window of frames a step."""
 
-    def __init__(self) -> None:
+    def __init__(self, dropout: float = 0.5) -> None:
         super().__init__()
         self.gru = nn.GRU(WINDOW, WINDOW, num_layers=4, bidirectional=True)
-        self.project = nn.Sequential(Dropout(0.5), *perceptron(2 * WINDOW, WINDOW, EMBEDDING_WIDTH, slope=0.2))
+        self.project = nn.Sequential(Dropout(dropout), *perceptron(2 * WINDOW, WINDOW, EMBEDDING_WIDTH, slope=0.2))
         initialize_he(self)
 
     def forward(self, signals: Tensor) -> Tensor:
@@ -29,11 +30,24 @@ class RegionEncoder(nn.Module):
 class BiGRU(Network):
     def __init__(self, n_regions: int, n_classes: int) -> None:
         super().__init__()
-        self.encoder = RegionEncoder()
+        # Dropout on a region's 16 features is louder than what sets scans apart, and would stall a short training.
+        self.encoder = RegionEncoder(dropout=0.0)
         self.head = flat_head(n_regions * EMBEDDING_WIDTH, n_classes, dropout=0.5)
 
     def forward(self, signals: Tensor) -> Tensor:
         return self.head(self.encoder(signals))
+
+    def loss(self, inputs: tuple[Tensor, ...], targets: Tensor) -> Tensor:
+        """Rotate half of the scans in time, so that they end at a random frame.
+
+        The last step's output tells mostly of the last frames. If those never changed, the network would learn them by
+        heart. If they always did, it would never train on the frames that it reads in prediction.
+        """
+        (signals,) = inputs
+        draws = torch.rand(2, len(signals), generator=self.generator, device=signals.device)
+        shifts = (draws[0] * signals.shape[-1] * (draws[1] < 0.5)).int().tolist()
+        rotated = [scan.roll(shift, dims=-1) for scan, shift in zip(signals, shifts, strict=True)]
+        return super().loss((torch.stack(rotated),), targets)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -58,7 +72,6 @@ class BiGRUClassifier(SignalBaseline):
     _auto_steps = 300
     _frames_a_step = WINDOW
 
-    # The last step's output tells mostly of the last frames, which a random crop would change in every epoch.
     crop_length: int | None = None
     learning_rate: float = 5e-3
 

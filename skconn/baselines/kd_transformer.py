@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
-from skconn._utils.params import POSITIVE_COUNT
+from skconn._utils.params import POSITIVE_COUNT, StrOptions
 from skconn.baselines.base import Network, SignalBaseline
+from skconn.baselines.layers import NodeNorm
 
 SLOPE = 0.1
 N_DIFFUSION_STEPS = 4
@@ -67,16 +68,18 @@ class KernelBlock(nn.Module):
 
 
 class KDTransformer(Network):
-    def __init__(self, n_regions: int, n_classes: int, width: int, n_layers: int, n_heads: int) -> None:
+    def __init__(self, n_regions: int, n_classes: int, width: int, n_layers: int, n_heads: int, readout: str) -> None:
         super().__init__()
         widths = [width] + [width if 2 * layer < n_layers else 2 * width for layer in range(n_layers)]
         blocks = [KernelBlock(n_regions, n_in, n_out, n_heads) for n_in, n_out in pairwise(widths)]
         self.encoder = nn.Sequential(_convolution(1, width), nn.LeakyReLU(SLOPE), *blocks)
-        self.head = nn.Linear(widths[-1], n_classes)
+        self.normalize = NodeNorm(widths[-1]) if readout == "regions" else None
+        self.head = nn.Linear(widths[-1] * (n_regions if readout == "regions" else 1), n_classes)
 
     def forward(self, signals: Tensor) -> Tensor:
         features = self.encoder(signals.flatten(0, 1).unsqueeze(1))
-        return self.head(features.mean(dim=2).unflatten(0, signals.shape[:2]).mean(dim=1))
+        nodes = features.mean(dim=2).unflatten(0, signals.shape[:2])
+        return self.head(nodes.mean(dim=1) if self.normalize is None else self.normalize(nodes).flatten(1))
 
 
 def _convolution(n_inputs: int, n_outputs: int, size: int = 1, stride: int = 1) -> nn.Sequential:
@@ -93,7 +96,7 @@ def _sinusoids(n_regions: int, n_channels: int) -> Tensor:
 class KDTransformerClassifier(SignalBaseline):
     """The diffusion kernel attention network (Zhang et al. 2022). It takes scans.
 
-    The published network has ``width=64, n_layers=4, n_heads=6``, and needs a GPU.
+    The published network has ``width=64, n_layers=4, n_heads=6, readout="mean"``, and needs a GPU.
 
     Parameters
     ----------
@@ -101,6 +104,9 @@ class KDTransformerClassifier(SignalBaseline):
         Channels of the first half of the blocks. The others have twice as many, and half the frames.
     n_layers : int, default=2
     n_heads : int, default=2
+    readout : {"regions", "mean"}, default="regions"
+        The head reads each region's channels, or their mean over regions. At the default width that mean is 16
+        numbers a scan, from which the network cannot fit its training scans.
     max_epochs, batch_size, learning_rate, weight_decay, mixup, crop_length, class_weight, device, random_state, verbose
         The parameters that the baselines share; see :doc:`/baselines`.
     """
@@ -110,15 +116,17 @@ class KDTransformerClassifier(SignalBaseline):
         "width": POSITIVE_COUNT,
         "n_layers": POSITIVE_COUNT,
         "n_heads": POSITIVE_COUNT,
+        "readout": [StrOptions({"regions", "mean"})],
     }
     _auto_steps = 200
 
     width: int = 8
     n_layers: int = 2
     n_heads: int = 2
+    readout: str = "regions"
     # In a short crop, the distances between regions are mostly noise.
     crop_length: int | None = 180
     learning_rate: float = 5e-3
 
     def _build(self) -> KDTransformer:
-        return KDTransformer(self.n_features_in_, len(self.classes_), self.width, self.n_layers, self.n_heads)
+        return KDTransformer(self.n_features_in_, len(self.classes_), self.width, self.n_layers, self.n_heads, self.readout)

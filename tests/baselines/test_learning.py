@@ -51,10 +51,11 @@ def test_the_affinity_papers_model_learns_a_coupling_that_no_single_region_shows
     assert roc_auc_score(labels[60:], model.fit(scans[:60], labels[:60]).predict_proba(scans[60:])[:, 1]) > 0.9
 
 
-@pytest.mark.parametrize("name", ["bigru", "kd-transformer"])
+@pytest.mark.parametrize("name", ["bigru", "kd-transformer", "affinity-paper"])
 def test_fits_its_training_scans_also_where_their_labels_are_arbitrary(name):
-    scans, labels = noise(range(100, 132, 2), 4), np.arange(16) % 2
-    assert make_model(name, random_state=0).set_params(max_epochs=100).fit(scans, labels).score(scans, labels) == 1
+    scans, labels = noise(range(70, 134), 8), np.arange(64) % 2
+    scores = make_model(name, random_state=0).fit(scans, labels).predict_proba(scans)[:, 1]
+    assert roc_auc_score(labels, scores) > 0.95
 
 
 @pytest.mark.parametrize("n_regions", [2, 3, 13])

@@ -63,10 +63,12 @@ def test_the_network_alone_keeps_up_with_the_linear_path_on_a_thinly_spread_effe
 
 def test_a_wide_networks_graph_layers_are_trained():
     graphs, y = planted(60)
-    still, trained = (quick(linear_path=False, learning_rate=rate).fit(graphs, y) for rate in (1e-9, "auto"))
+    # An epoch's loss is taken before each step, and here an epoch is two steps, so the first one shows no progress.
+    recipe = {"linear_path": False, "max_epochs": 10, "patience": 10}
+    still, trained = (quick(learning_rate=rate, **recipe).fit(graphs, y) for rate in (1e-9, "auto"))
     before, after = (model.predictor_.ensembles[0]["networks"][0] for model in (still, trained))
     assert np.abs(after["layers.0.project.weight"] - before["layers.0.project.weight"]).max() > 1e-3
-    assert trained.history_[0]["train_loss"] < still.history_[0]["train_loss"]
+    assert trained.history_[-1]["train_loss"] < 0.8 * still.history_[-1]["train_loss"]
 
 
 def test_three_scans_a_class_suffice():

@@ -54,9 +54,8 @@ def results(model):
 
 if __name__ == "__main__":
     gcn = skconn.SignedGCNClassifier(max_epochs=2, random_state=0)
-    models = {
-        name: quick_model(name) for name in ["tangent", "tbds", "affinity", "tbds-paper", "gnn-dag", "covariates"]
-    }
+    names = ["tangent", "tbds", "affinity", "tbds-paper", "gnn-dag", "kd-transformer", "covariates"]
+    models = {name: quick_model(name) for name in names}
     models["confounds"] = make_pipeline(skconn.ConfoundRemover(skconn.SVARDagConnectivity(2)), gcn)
     models["svar-vector"] = make_pipeline(skconn.SVARDagConnectivity(2, output="vector"), LogisticRegression(C=100))
     models["robust-tangent"] = skconn.FunctionalConnectivity("robust tangent", output="vector")

@@ -60,5 +60,6 @@ _UPGRADES: dict[str, Callable[[Any], None]] = {
     "TaskAwareDagPipeline": _loop,
     "SVARDagConnectivity": lambda estimator: vars(estimator).update(weight_state_={}, decided_=None, neighbours_=None),
     "AffinityConnectivity": lambda estimator: vars(estimator).update(length_bias_=None, bridges_gaps_=False),
+    "KDTransformerClassifier": lambda estimator: vars(estimator).update(readout="mean"),
     "ConfoundRemover": lambda estimator: vars(estimator).update(view_coefs_={}),
 }
