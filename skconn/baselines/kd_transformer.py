@@ -129,4 +129,6 @@ class KDTransformerClassifier(SignalBaseline):
     learning_rate: float = 5e-3
 
     def _build(self) -> KDTransformer:
-        return KDTransformer(self.n_features_in_, len(self.classes_), self.width, self.n_layers, self.n_heads, self.readout)
+        return KDTransformer(
+            self.n_features_in_, len(self.classes_), self.width, self.n_layers, self.n_heads, self.readout
+        )
