@@ -74,6 +74,14 @@ def test_regions_that_many_scans_lack_change_no_other_node_feature(cohort):
     assert np.corrcoef(changes)[0, 1] > 0.8
 
 
+def test_a_region_at_the_edge_of_coverage_does_not_swamp_the_block_with_amplitudes(cohort):
+    X, rng = cohort.copy(), np.random.default_rng(0)
+    X[:, :, 7] *= rng.lognormal(0, 1, (100, 1)) * (rng.random((100, 1)) < 0.8)
+    block = SVARDagConnectivity().fit_transform(X).blocks["covariances"].filled()
+    variances = block.layout.unpack(block.values).var(axis=0).sum(axis=1)
+    assert variances[7] < 3 * np.median(variances)
+
+
 def test_a_narrow_range_of_lengths_in_training_is_not_extrapolated(cohort):
     X, y = [scan[index % 2 :] for index, scan in enumerate(cohort)], np.random.default_rng(0).permutation(100) % 2
     model = make_pipeline(FunctionalConnectivity("partial correlation"), SignedGCNClassifier(random_state=0))

@@ -48,6 +48,7 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
     _parameter_constraints: dict = shared("output", "n_jobs", "verbose")
     # Blocks that are no channel of the graph, with their `Block.share`.
     _views: dict[str, float] = {}
+    _for_numbers: dict[str, float] = {}  # `Block.for_numbers`, where it is not 1
     _takes_matrices = False  # `Graphs` of correlations, in place of scans
     output: str
     n_jobs: int | None
@@ -180,7 +181,10 @@ class ConnectivityTransformer(VectorOutputMixin, TakesStacksMixin, TransformerMi
         live = np.array([scan.live for scan in scans])
         channels = [name for name in layouts if name not in self._views]
         shares = self._shares(channels, layouts)
-        blocks = {name: Block(values[name], layout, live, shares[name]) for name, layout in layouts.items()}
+        blocks = {
+            name: Block(values[name], layout, live, shares[name], self._for_numbers.get(name, 1.0))
+            for name, layout in layouts.items()
+        }
         return Graphs(blocks, records, channels, ndim=4 if self.output == "graph" else 3, **self._traits())
 
 

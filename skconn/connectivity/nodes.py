@@ -56,4 +56,9 @@ class NodeFeatures:
         if "mean" not in self._amplitudes:
             return {"nodes": nodes}
         scores, gains = zip(*(relative_amplitudes(frames, self._amplitudes) for frames in batch), strict=True)
-        return {"nodes": nodes, "covariances": self._space.embed_all(batch, gains, device), "amplitudes": scores}
+        covariances = self._space.embed_all(batch, gains, device)
+        # A patchy region's amplitude tells how much of it the scanner saw, and no logarithm tames it in those rows.
+        if (patchy := ~self._space.reliable).any():
+            for with_gains, without in zip(covariances, nodes, strict=True):
+                with_gains[patchy], with_gains[:, patchy] = without[patchy], without[:, patchy]
+        return {"nodes": nodes, "covariances": covariances, "amplitudes": scores}

@@ -59,6 +59,8 @@ class StructuralConnectivity(ConnectivityTransformer):
         "amplitudes": ["boolean"],
     }
     _views = VIEWS | {"neighbours": 0.0}
+    # Numbers such as age show all over the brain and in its amplitudes, and less in the few directed weights.
+    _for_numbers = {"edges": 0.25, "lags": 0.25, "neighbours": 0.25, "covariances": 3.0}
     n_lags: int
     penalty: float
     shrinkage: float

@@ -92,6 +92,10 @@ class Block:
     layout: Layout
     live: np.ndarray | None = None  # (n_scans, n_regions); the entries of a dead region are missing
     share: float = 1.0  # of the targets' variance that it is expected to explain, beside the node features
+    for_numbers: float = 1.0  # a factor on that share, where the targets are numbers
+
+    def prior_share(self, are_numbers: bool) -> float:
+        return self.share * (self.for_numbers if are_numbers else 1)
 
     def take(self, scans: np.ndarray | slice) -> "Block":
         return replace(self, values=self.values[scans], live=None if self.live is None else self.live[scans])
@@ -140,4 +144,4 @@ def concatenate_blocks(parts: Sequence[Block]) -> Block:
         layout = Layout.dense(*layout.shape)
         values = [layout.pack(part.layout.unpack(part.values)) for part in parts]
     lives = [np.ones((len(part.values), layout.shape[0]), bool) if part.live is None else part.live for part in parts]
-    return Block(np.concatenate(values), layout, np.concatenate(lives), parts[0].share)
+    return replace(parts[0], values=np.concatenate(values), layout=layout, live=np.concatenate(lives))

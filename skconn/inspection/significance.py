@@ -230,7 +230,7 @@ def _linear_scores(steps: list[Any], head: GraphModel, X: Any, shuffles: _Shuffl
     columns = slice(int(len(targets.classes) == 2), None)
     for fold in progress(shuffles.folds or [], "Folds", verbose):
         train, test = map(check_graphs, _inputs(steps, X, fold, targets))
-        to_scores = linear_map(train, test, targets.subjects[fold.train], head)
+        to_scores = linear_map(train, test, targets.subjects[fold.train], head, targets.are_numbers)
         predicted = np.tensordot(to_scores, shuffles.values(fold.train)[..., columns], 1)
         true = shuffles.values(fold.test)[..., columns]
         by_fold.append((_correlations if targets.are_numbers else _aurocs)(true, predicted).mean(axis=-1))

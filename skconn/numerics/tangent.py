@@ -87,7 +87,7 @@ class TangentSpace:
 
     def __init__(self, reference: dict[str, Any]) -> None:
         self._reference = reference
-        self._reliable = ~reference.get("patchy", np.zeros(len(reference["mean"]), bool))
+        self.reliable = ~reference.get("patchy", np.zeros(len(reference["mean"]), bool))
         self._maps: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
 
     def embed(self, frames: Frames, gains: np.ndarray | None = None) -> np.ndarray:
@@ -100,12 +100,12 @@ class TangentSpace:
     def embed_all(self, batch: Sequence[Frames], gains: Sequence[Any], device: str = "cpu") -> list[np.ndarray]:
         """`embed` some scans, each with its gains or None. On a device, those with the usual regions go together."""
         scores = {one: one.kept if gain is None else one.kept * gain for one, gain in zip(batch, gains, strict=True)}
-        cores, found = {one: one.live & self._reliable for one in batch}, {}
+        cores, found = {one: one.live & self.reliable for one in batch}, {}
         inner = {one: scores[one] if core.all() else scores[one][:, core] for one, core in cores.items()}
-        if together := [one for one in batch if device != "cpu" and one.live[self._reliable].all()]:
+        if together := [one for one in batch if device != "cpu" and one.live[self.reliable].all()]:
             stack = padded([inner[one] for one in together], device)
             lengths = like(np.array([one.n_usable for one in together])[:, None, None], stack)
-            found = dict(zip(together, on_host(self._logarithm(stack, lengths, self._reliable)), strict=True))
+            found = dict(zip(together, on_host(self._logarithm(stack, lengths, self.reliable)), strict=True))
         for one in batch:
             if one not in found:
                 found[one] = self._logarithm(inner[one], one.n_usable, cores[one])
@@ -118,7 +118,7 @@ class TangentSpace:
         return whitened_log(covariance)
 
     def _finish(self, frames: Frames, scores: np.ndarray, logarithm: np.ndarray) -> np.ndarray:
-        live, core = frames.live, frames.live & self._reliable
+        live, core = frames.live, frames.live & self.reliable
         if not core.all():
             among_core, logarithm = logarithm, np.zeros((len(live), len(live)), np.float32)
             logarithm[np.ix_(core, core)] = among_core
@@ -143,7 +143,7 @@ class TangentSpace:
     def _map(self, core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return what whitens the frames' part of the shrunk covariance, and the identity's part once whitened."""
         if (found := self._maps.get(core.tobytes())) is None:
-            reference, among, is_usual = self._reference, np.ix_(core, core), np.array_equal(core, self._reliable)
+            reference, among, is_usual = self._reference, np.ix_(core, core), np.array_equal(core, self.reliable)
             whitening = reference["whitening"][among] if is_usual else inverse_root(reference["mean"][among])
             whitening, shrinkage = whitening.astype(np.float32), float(reference["shrinkage"])
             found = (1 - shrinkage) ** 0.5 * whitening, shrinkage * (whitening @ whitening.T)

@@ -64,7 +64,7 @@ def fit_predictor(
     blocks = {name: block.compact().filled() for name, block in graphs.blocks.items()}
     graphs, confounds = graphs.with_blocks(blocks), blocks.pop("confounds", None)
     features = {
-        name: Features.of(block.values, block.layout.counts, block.share, settings.device)
+        name: Features.of(block.values, block.layout.counts, block.prior_share(targets.are_numbers), settings.device)
         for name, block in blocks.items()
     }
     check_size(len(graphs), sum(len(block.mean) for block in features.values()) if settings.linear_path else 0)

@@ -5,14 +5,14 @@ import numpy as np
 from skconn.data.covariates import Encoding
 from skconn.data.graphs import Graphs
 from skconn.data.subjects import repeated_scans
-from skconn.numerics.linear.paths import NOISE_OF_CLASSES
+from skconn.numerics.linear.paths import noise_share
 from skconn.numerics.linear.solvers import DualRidge, Features
 from skconn.prediction.fitting import with_covariates
 from skconn.prediction.predictor import covariate_block
 from skconn.prediction.settings import Settings
 
 
-def linear_map(train: Graphs, test: Graphs, subjects: np.ndarray, settings: Settings) -> np.ndarray:
+def linear_map(train: Graphs, test: Graphs, subjects: np.ndarray, settings: Settings, are_numbers: bool) -> np.ndarray:
     """Return the matrix that takes the training scans' targets to the test scans' scores, up to a constant.
 
     The penalties stay at their prior, which no target enters, so the scores are linear in the targets.
@@ -27,8 +27,10 @@ def linear_map(train: Graphs, test: Graphs, subjects: np.ndarray, settings: Sett
     for block in blocks.values():
         mean = block.take(own).filled().values.mean(axis=0, dtype=float).astype(np.float32)
         values = block.filled(block.layout.unpack(mean)).values
-        gram = Features(values, block.layout.counts, mean, block.share).gram()
-        kernel += block.share / NOISE_OF_CLASSES / (gram.diagonal()[own].mean() or 1.0) * gram
+        gram = Features(values, block.layout.counts, mean, 1.0).gram()
+        kernel += (
+            block.prior_share(are_numbers) / noise_share(are_numbers) / (gram.diagonal()[own].mean() or 1.0) * gram
+        )
 
     # As in training, the targets lose what the confounds explain, and so do the scores, by their held-out slopes.
     design, roots = np.c_[confounds, np.ones(len(whole))], np.bincount(subjects)[subjects] ** -0.5

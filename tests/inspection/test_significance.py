@@ -23,7 +23,7 @@ from skconn.data.graphs import Graphs
 from skconn.data.scans import Record
 from skconn.datasets import make_cohort
 from skconn.inspection import permutation_test_score
-from skconn.numerics.linear.paths import NOISE_OF_CLASSES
+from skconn.numerics.linear.paths import noise_share
 
 SUBJECTS = np.arange(72) // 3
 LABELS = SUBJECTS % 2
@@ -77,7 +77,7 @@ def test_all_shuffles_at_once_score_as_a_ridge_fitted_to_each():
     class Reference(ClassifierMixin, BaseEstimator):
         def fit(self, X, y):
             features, self.classes_ = X.reshape(len(X), -1), np.unique(y)
-            self.ridge_ = Ridge(NOISE_OF_CLASSES * features.var(axis=0).sum()).fit(features, np.eye(3)[y])
+            self.ridge_ = Ridge(noise_share(are_numbers=False) * features.var(axis=0).sum()).fit(features, np.eye(3)[y])
             return self
 
         def predict(self, X):

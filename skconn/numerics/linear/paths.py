@@ -11,8 +11,6 @@ from skconn.numerics.linear.solvers import DualRidge, Features, PrimalRidge
 MAX_SCANS = 50_000
 # Of the smaller of the ridge's two forms, which takes about 24 bytes times its square: 9 GiB.
 MAX_SYSTEM = 20_000
-# The noise's prior share of the targets' variance, beside the node features'. A class says less than a number does.
-NOISE_OF_CLASSES, NOISE_OF_NUMBERS = 1.2, 0.6
 # The best penalties do not depend on the number of scans, so a sample finds them.
 _MAX_TUNING_SCANS = 1000
 # More tasks than this share their blocks' proportions, and differ only in their noise.
@@ -41,6 +39,11 @@ class LinearPath(NamedTuple):
     coefs: list[np.ndarray]  # of each block, (n_models, n_columns, n_features)
     intercepts: np.ndarray  # (n_models, n_columns)
     held_out: np.ndarray  # (n_scans, n_columns), each from a model that did not see the scan's subject
+
+
+def noise_share(are_numbers: bool) -> float:
+    """Return the noise's prior share of the targets' variance. A class says less than a number does."""
+    return 0.6 if are_numbers else 1.2
 
 
 def check_size(n_scans: int, n_features: int) -> None:
@@ -85,9 +88,8 @@ def _solvers(problem: Problem) -> Iterator[tuple[DualRidge | PrimalRidge, list[s
     kernels = np.array([g[np.ix_(sample, sample)] for g in grams] if grams else [b.gram(sample) for b in blocks], float)
     variances = np.array([kernel.diagonal().mean() or 1.0 for kernel in kernels])
     kernels /= variances[:, np.newaxis, np.newaxis]
-    noise_share = NOISE_OF_NUMBERS if problem.are_numbers else NOISE_OF_CLASSES
     noise, targets = 1 / weights[sample], problem.targets[sample]
-    shares = [block.share / noise_share for block in blocks]
+    shares = [block.share / noise_share(problem.are_numbers) for block in blocks]
 
     choices = []
     if len(tasks) <= _MAX_SEPARATE_TASKS:
