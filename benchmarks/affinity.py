@@ -1,6 +1,6 @@
 """What affinity learning adds on the real cohorts, and what it costs.
 
-Usage: python benchmarks/affinity.py FOLDER [linear] [networks] [prior] [channels] [speed]
+Usage: python benchmarks/affinity.py FOLDER [linear] [architectures] [prior] [channels] [speed]
 
 Steps that use no labels (whitening and pretraining) are fitted once a cohort, on all its scans, and only the
 classifier is refitted in each fold.
@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from cohorts import TASKS, load_cohort, load_task
+from cohorts import CLASSES, load_cohort, load_task
 from sklearn.linear_model import RidgeClassifierCV
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from threadpoolctl import threadpool_limits
@@ -81,7 +81,7 @@ def linear(folder: Path) -> None:
         return ridge_aurocs(folder, tasks, model.fit(scans_of(folder, cohort)))
 
     def row(name: str, score: Callable, seeds: Iterable[int]) -> list:
-        by_cohort = {cohort: [task for task in TASKS if task[0] == cohort] for cohort, _ in TASKS}
+        by_cohort = {cohort: [task for task in CLASSES if task[0] == cohort] for cohort, _ in CLASSES}
         aurocs = np.array([np.hstack([score(*item, seed) for item in by_cohort.items()]) for seed in seeds])
         means = aurocs.mean(axis=1)
         spread = f"{means.min():.1f} to {means.max():.1f}" if len(means) > 1 else ""
@@ -94,32 +94,29 @@ def linear(folder: Path) -> None:
         ("Trained network", network(), SEEDS),
         ("Trained on another cohort and atlas", transferred, SEEDS),
     ]
-    print_table(["Edges", *map(" ".join, TASKS), "Mean", "Over seeds"], (row(*entry) for entry in rows))
+    print_table(["Edges", *map(" ".join, CLASSES), "Mean", "Over seeds"], (row(*entry) for entry in rows))
 
 
-def networks(folder: Path) -> None:
-    """Both architectures on NYU autism, with the default classifier and with the paper's."""
-    scans, labels = load_task(folder, *AUTISM)
-    classifiers = [
-        SignedGCNClassifier(random_state=0),
-        SignedGCNClassifier(linear_path=False, compress_channels=True, n_layers=3, random_state=0),
-    ]
+def architectures(folder: Path) -> None:
+    """Both architectures on NYU autism."""
+    scans, labels, _ = load_task(folder, *AUTISM)
+    classifier = SignedGCNClassifier(random_state=0)
 
     def row(architecture: str) -> list:
         model = AffinityConnectivity(architecture=architecture, random_state=0)
         graphs = model.fit_transform(scans)
-        scores = [fold_aurocs(classifier, graphs, labels, n_repeats=2) for classifier in classifiers]
-        cells = [f"{aurocs.mean():.1f} ({aurocs.min():.0f} to {aurocs.max():.0f})" for aurocs in scores]
+        aurocs = fold_aurocs(classifier, graphs, labels, n_repeats=2)
+        cell = f"{aurocs.mean():.1f} ({aurocs.min():.0f} to {aurocs.max():.0f})"
         ridge = ridge_aurocs(folder, [AUTISM], model.set_params(output="vector"))
-        return [architecture, f"{model.reconstruction_correlation_:.2f}", *ridge, *cells]
+        return [architecture, f"{model.reconstruction_correlation_:.2f}", *ridge, cell]
 
-    header = ["Architecture", "Held-out reconstruction r", "Ridge", "Default classifier", "Three graph layers alone"]
+    header = ["Architecture", "Held-out reconstruction r", "Ridge", "Default classifier"]
     print_table(header, map(row, ["pooled", "paper"]))
 
 
 def prior(folder: Path) -> None:
     """The shipped AAL prior at several weights, on the one cohort with that atlas."""
-    tasks = [task for task in TASKS if task[0] == "cni_aal"]
+    tasks = [task for task in CLASSES if task[0] == "cni_aal"]
 
     def row(weight: float) -> list:
         models = [
@@ -171,7 +168,7 @@ def speed(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (linear, networks, prior, channels, speed)}
+    tables = {table.__name__: table for table in (linear, architectures, prior, channels, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("tables", nargs="*", default=list(tables), help="by default, all")

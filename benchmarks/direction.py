@@ -11,8 +11,9 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from cohorts import load_cohort
-from recovery import COHORTS, f1, header, row, timed
+from cohorts import COHORTS, load_cohort
+from nilearn.connectome import ConnectivityMeasure
+from recovery import f1, header, row, timed
 from threadpoolctl import threadpool_limits
 
 from skconn import DeadRegionWarning, FeedbackConnectivity, SVARDagConnectivity
@@ -139,11 +140,22 @@ def measure_replication(folder):
             row(between, name, *cells, int(decided.sum()), int(flipped.sum()))
 
 
+def measure_fit(folder):
+    """Beside the fit of nilearn's tangent, on one thread."""
+    header("Cohort", "nilearn, s", *(f"{name}, s" for name in ESTIMATORS))
+    for name in COHORTS:
+        models = [ConnectivityMeasure(kind="tangent"), *(estimator() for estimator in ESTIMATORS.values())]
+        scans = load_cohort(folder, name)[0]
+        for model in models:  # loading is not timed
+            model.fit(scans[:8])
+        row(name, *(f"{timed(model.fit, scans)[1]:.2f}" for model in models))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--fask", action="store_true", help="compare with FASK instead")
     arguments = parser.parse_args()
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=DeadRegionWarning):
-        for measure in [measure_fask] if arguments.fask else [measure_known, measure_replication]:
+        for measure in [measure_fask] if arguments.fask else [measure_known, measure_replication, measure_fit]:
             measure(arguments.folder)

@@ -9,13 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
-from cohorts import DIAGNOSIS_TASKS, load_task
-from sklearn.model_selection import StratifiedKFold
+from cohorts import COHORTS, five_folds, load_task
 
 from skconn.benchmark import MODEL_NAMES, make_model, run_benchmark
 from skconn.data.scans import DeadRegionWarning
-
-COHORTS = [cohort for cohort, _ in DIAGNOSIS_TASKS]
 
 
 def parse_options() -> argparse.Namespace:
@@ -36,13 +33,12 @@ def run_task(cohort: str, names: list[str], options: argparse.Namespace, cache: 
     models = {name: make_model(name, options.seed, options.device) for name in names}
     if "tbds-paper" in models:  # Its DAGs depend on one scan alone, and take nearly all of its time.
         models["tbds-paper"].set_params(connectivity__memory=cache)
-    scans, labels = load_task(options.folder, cohort, "diagnosis")
-    folds = list(StratifiedKFold(5, shuffle=True, random_state=options.seed).split(scans, labels))
+    scans, labels, _ = load_task(options.folder, cohort, "diagnosis")
     results = run_benchmark(
         scans,
         labels,
         models,
-        cv=folds[: options.folds],
+        cv=five_folds(labels, options.seed)[: options.folds],
         store=options.store,
         n_jobs=options.n_jobs,
         random_state=options.seed,

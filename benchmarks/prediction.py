@@ -11,32 +11,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from cohorts import load_cohort
+from cohorts import CLASSES, NUMBERS, centred_scores, five_folds, load_task, within_sites
 from joblib import Parallel, delayed
 from nilearn.connectome import ConnectivityMeasure
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from skconn import AtlasUnion, Scan, SVARDagConnectivity
 from skconn.benchmark import make_model
 
-TASKS = {
-    "classes": [("nyu_cc200", "diagnosis"), *product(["abide_ho", "cni_aal"], ["diagnosis", "sex"])],
-    "numbers": [("nyu_cc200", "age"), *product(["abide_ho", "cni_aal"], ["age", "iq"])],
-}
+TASKS = {"classes": CLASSES, "numbers": NUMBERS}
 TARGETS = ["diagnosis", "sex", "age", "iq"]
-
-
-def load(folder, cohort, target):
-    """Return the scans that have the target, their targets, and their sites."""
-    scans, columns = load_cohort(folder, cohort)
-    y = columns[target].astype(float) if target in ("age", "iq") else ~np.isin(columns[target], ["control", "M"])
-    known = np.flatnonzero(~np.isnan(y))
-    return [scans[index] for index in known], y[known], columns.get("site", np.zeros(len(y)))[known]
 
 
 def build(name, y):
@@ -46,34 +33,22 @@ def build(name, y):
     return make_pipeline(ConnectivityMeasure(kind="tangent", vectorize=True), linear)
 
 
-def centred_scores(model, X, y, train, test):
+def held_out(model, X, y, train, test):
     warnings.simplefilter("ignore")
-    model, new = clone(model).fit([X[i] for i in train], y[train]), [X[i] for i in test]
-    scores = np.diff(np.log(model.predict_proba(new).clip(1e-12)))[:, 0] if is_classifier(model) else model.predict(new)
-    return pd.Series(scores - scores.mean(), test)
+    return pd.Series(centred_scores(clone(model).fit([X[i] for i in train], y[train]), [X[i] for i in test]), test)
 
 
 def score(model, X, y, sites, seeds):
-    """Return AUROC or r within sites, in percent, as the mean over five-fold splits."""
-    results = []
-    for seed in seeds:
-        folds = (StratifiedKFold if y.dtype == bool else KFold)(5, shuffle=True, random_state=seed).split(y, y)
-        held_out = pd.concat(Parallel(-1)(delayed(centred_scores)(model, X, y, *fold) for fold in folds))
-        by_site = pd.DataFrame({"y": y, "score": held_out.sort_index()}).groupby(sites)
-        if y.dtype == bool:
-            mixed = [site for _, site in by_site if site["y"].nunique() == 2]
-            pairs = [site["y"].sum() * (1 - site["y"].mean()) for site in mixed]
-            results.append(np.average([roc_auc_score(site["y"], site["score"]) for site in mixed], weights=pairs))
-        else:
-            results.append(by_site.transform(lambda values: values - values.mean()).corr().iloc[0, 1])
-    return 100 * np.mean(results)
+    """Return the score within sites, as the mean over five-fold splits."""
+    splits = (Parallel(-1)(delayed(held_out)(model, X, y, *fold) for fold in five_folds(y, seed)) for seed in seeds)
+    return np.mean([within_sites(pd.concat(folds).sort_index(), y, sites) for folds in splits])
 
 
 def tasks(options):
     """Each model on each task, with a fold a core."""
     table, seconds = {}, pd.Series(0.0, options.models)
     for name, task in product(options.models, TASKS[options.study]):
-        X, y, sites = load(options.folder, *task)
+        X, y, sites = load_task(options.folder, *task)
         start = time.perf_counter()
         table.setdefault(name, {})[" ".join(task)] = score(build(name, y), X, y, sites, options.seeds)
         seconds[name] += time.perf_counter() - start
@@ -86,7 +61,10 @@ def designs(options):
     """Two atlases together, and site as a confound."""
     table = {}
     for target in TARGETS:
-        (aal, y, sites), ho = load(options.folder, "cni_aal", target), load(options.folder, "cni_ho", target)[0]
+        (aal, y, sites), ho = (
+            load_task(options.folder, "cni_aal", target),
+            load_task(options.folder, "cni_ho", target)[0],
+        )
         both = [{"aal": first, "ho": second} for first, second in zip(aal, ho, strict=True)]
         union = build("tbds", y).set_params(connectivity=AtlasUnion(SVARDagConnectivity()))
         runs = {
@@ -94,7 +72,7 @@ def designs(options):
             "CNI, Harvard-Oxford": (build("tbds", y), ho, y, sites),
             "CNI, both": (union, both, y, sites),
         }
-        signals, y, sites = load(options.folder, "abide_ho", target)
+        signals, y, sites = load_task(options.folder, "abide_ho", target)
         scans = [Scan(scan, covariates={"site": site}) for scan, site in zip(signals, sites, strict=True)]
         runs["ABIDE"] = build("tbds", y), scans, y, sites
         runs["ABIDE, site as a confound"] = build("tbds", y).set_params(confounds="site"), scans, y, sites
@@ -115,7 +93,7 @@ def speed(options):
 
     table = {}
     for cohort in ("cni_aal", "nyu_cc200"):
-        X, y, _ = load(options.folder, cohort, "diagnosis")
+        X, y, _ = load_task(options.folder, cohort, "diagnosis")
         many = np.where(np.random.default_rng(0).random((len(y), 50)) < 0.1, np.nan, y[:, None] + np.arange(50))
         many += np.random.default_rng(1).normal(size=many.shape) * np.geomspace(0.1, 10, 50)
         row = table[cohort] = {}
@@ -132,7 +110,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder of cohorts")
     parser.add_argument("study", choices=studies)
-    parser.add_argument("--models", nargs="+", default=["nilearn", "svar", "tbds", "affinity"])
+    parser.add_argument("--models", nargs="+", default=["nilearn", "svar", "feedback", "tbds", "affinity"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     options = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -17,11 +17,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from cohorts import TASKS, load_cohort, load_task
-from sklearn.linear_model import Lasso, RidgeClassifierCV
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold
-from sklearn.pipeline import make_pipeline
+from cohorts import COHORTS, load_cohort
+from sklearn.linear_model import Lasso
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
@@ -31,7 +28,6 @@ from skconn.numerics.svar.gradient import dense_objective
 from skconn.numerics.svar.moments import scan_moments
 
 SIZES = [(50, 200, 1), (116, 176, 1), (264, 120, 3), (360, 512, 3)]  # regions, frames, lags
-COHORTS = ["nyu_cc200", "abide_ho", "cni_aal"]
 FIRST_CALL = """
 import time, numpy, skconn
 model, start = skconn.SVARDagConnectivity(output="vector"), time.process_time()
@@ -65,7 +61,8 @@ def separate_scans(n_regions: int, n_frames: int, n_lags: int, n_scans: int) -> 
 
 
 def ours(scans: list, n_lags: int = 1, structure: str = "scan", **parameters: Any) -> np.ndarray:
-    return SVARDagConnectivity(n_lags, structure=structure, output="matrix", **parameters).fit_transform(scans)
+    model = SVARDagConnectivity(n_lags, structure=structure, output="matrix", **parameters)
+    return np.asarray(model.fit_transform(scans))
 
 
 def flop(scans: list) -> list:
@@ -181,23 +178,9 @@ def measure_real_times(folder: Path) -> None:
         row(name, f"{density:.1f}", *(f"{1000 * s / len(scans):.1f}" for s in (floor, cohort, scan)), *gains)
 
 
-def measure_vectors(folder: Path) -> None:
-    header("Task", "AUROC of ridge", "With scaling")
-    ridge, means = RidgeClassifierCV(np.logspace(-1, 5, 13)), []
-    for cohort, target in TASKS:
-        (scans, y), scores = load_task(folder, cohort, target), []
-        for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(y, y):
-            X = SVARDagConnectivity(output="vector").fit([scans[index] for index in train]).transform(scans)
-            models = (model.fit(X[train], y[train]) for model in (ridge, make_pipeline(StandardScaler(), ridge)))
-            scores.append([100 * roc_auc_score(y[test], model.decision_function(X[test])) for model in models])
-        means.append(np.mean(scores, axis=0))
-        row(f"{cohort}, {target}", *means[-1].round(1))
-    row("Mean", *np.mean(means, axis=0).round(1))
-
-
 if __name__ == "__main__":
     simulated = [measure_simulations, measure_slow_solvers, measure_growth, measure_first_call]
-    real = [measure_bold, measure_real_times, measure_vectors]
+    real = [measure_bold, measure_real_times]
     tables = {measure.__name__.removeprefix("measure_"): measure for measure in simulated + real}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
