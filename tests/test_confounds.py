@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from skconn import ConfoundRemover, CovariateEncoder, FunctionalConnectivity, Scan
-from skconn.data.covariates import CovariateWarning
+from skconn.data.covariates import CovariateWarning, is_motion
 
 
 def make_scans(sites, seed=0):
@@ -143,3 +143,38 @@ def test_a_code_that_one_subject_has_neither_erases_nor_stores_their_graph():
     remover = ConfoundRemover(FunctionalConnectivity(output="matrix"))
     np.testing.assert_allclose(remover.fit_transform(scans)[3], remover.connectivity_.transform(scans)[3])
     assert not remover.coef_.any()
+
+
+@pytest.mark.filterwarnings("ignore::skconn.DeadRegionWarning")
+@pytest.mark.parametrize("output", ["matrix", "vector"])
+def test_an_edge_is_regressed_on_the_scans_that_have_it(output):
+    rng = np.random.default_rng(0)
+    signals, ages = rng.normal(size=(40, 100, 4)), rng.normal(size=40)
+    signals[20:, :, 1] += signals[20:, :, 0]
+    signals[24:, :, 0], signals[20:, :, 3] = np.nan, np.nan
+    scans = [Scan(x, covariates={"site": "AB"[k // 20], "age": ages[k]}) for k, x in enumerate(signals)]
+    cleaned = np.asarray(ConfoundRemover(FunctionalConnectivity(output=output)).fit_transform(scans))
+    raw = np.array([np.corrcoef(x[:, :2].T)[0, 1] for x in signals[:24]])
+    design = np.c_[np.arange(24) < 20, ages[:24], np.ones(24)]
+    edge = cleaned[:24, 0] if output == "vector" else cleaned[:24, 0, 1]
+    np.testing.assert_allclose(edge - edge.mean(), raw - design @ np.linalg.lstsq(design, raw)[0], atol=1e-5)
+    assert np.abs(cleaned).max() <= 1.5
+
+
+def test_a_wrapped_nilearn_transformer_takes_censored_frames():
+    signals = np.random.default_rng(0).normal(size=(8, 50, 4))
+    signals[0, 3] = np.nan
+    scans = [Scan(x, covariates={"site": "AB"[k % 2]}) for k, x in enumerate(signals)]
+    assert np.isfinite(ConfoundRemover(ConnectivityMeasure()).fit_transform(scans)).all()
+
+
+def test_the_machines_settings_reach_the_fitted_transformer():
+    signals = np.random.default_rng(0).normal(size=(8, 50, 4))
+    scans = [Scan(x, covariates={"site": "AB"[k % 2]}) for k, x in enumerate(signals)]
+    model = ConfoundRemover(FunctionalConnectivity()).fit(scans).set_params(connectivity__n_jobs=2)
+    assert model.connectivity_.n_jobs == 2
+
+
+def test_only_head_motion_is_taken_for_it():
+    assert all(map(is_motion, ["motion", "HeadMotion", "mean_fd", "func_mean_fd", "meanFD", "framewise_displacement"]))
+    assert not any(map(is_motion, ["emotion_score", "Emotion_Task_Acc", "locomotion", "fdg", "forms"]))

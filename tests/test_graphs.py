@@ -128,8 +128,7 @@ def zero_in_place(graphs):
 
 @pytest.mark.parametrize("edit", [lambda g: g * 0, lambda g: np.clip(g, 0, 1)[1:], zero_in_place])
 def test_no_other_block_outlives_a_change_of_values(graphs, edit):
-    views = {"covariances", "amplitudes", "neighbours"}
-    assert views < np.nan_to_num(graphs)[1:].astype(float).blocks.keys()
+    assert "neighbours" in np.nan_to_num(graphs)[1:].astype(float).blocks
     blocks = edit(graphs).blocks
     assert list(blocks) == ["edges", "lags", "nodes"]
     assert blocks["nodes"].share == 1

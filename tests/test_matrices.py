@@ -11,10 +11,11 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import skconn
-from skconn import ConfoundRemover, FunctionalConnectivity, SignedGCNClassifier, as_graphs
+from skconn import ConfoundRemover, FunctionalConnectivity, LeakWarning, Scan, SignedGCNClassifier, as_graphs
 from skconn.baselines import GeometricTangent
 from skconn.cli import main
 from skconn.datasets import make_cohort
+from skconn.inspection import compare_groups
 from skconn.io import load_model, save_model
 from skconn.numerics.tangent import shrink_correlations
 
@@ -118,3 +119,31 @@ def test_every_command_takes_a_folder_of_matrices(tmp_path, monkeypatch, capsys)
     assert pd.read_csv("edges.tsv", sep="\t")["p_corrected"].min() < 0.05
     written = pd.read_csv("graphs/sub-00/func/sub-00_meas-tangent_relmat.tsv", sep="\t", index_col=0)
     assert_allclose(written, FunctionalConnectivity("tangent", output="matrix").fit_transform(GRAPHS)[0], atol=1e-5)
+
+
+def correlations(n_scans, n_regions):
+    return np.array([np.corrcoef(x) for x in np.random.default_rng(0).normal(size=(n_scans, n_regions, 80))])
+
+
+def test_rounding_does_not_make_correlations_directed():
+    matrices = correlations(12, 5)
+    matrices[:, 0, 1] *= 1.0005
+    assert len(compare_groups(as_graphs(matrices), np.arange(12) % 2, n_permutations=9)) == 10
+
+
+def test_a_second_matrix_of_a_training_subject_is_a_leak():
+    graphs = as_graphs([Scan(matrix, subject=k % 12) for k, matrix in enumerate(correlations(14, 5))])
+    model = SignedGCNClassifier(network=False).fit(graphs[:12], np.arange(12) % 2)
+    with pytest.warns(LeakWarning):
+        model.predict(graphs[12:])
+
+
+@pytest.mark.filterwarnings("ignore::skconn.DeadRegionWarning")
+def test_regions_that_many_matrices_lack_change_no_other_tangent_feature():
+    whole = correlations(30, 10)
+    lacking = whole.copy()
+    lacking[:, 8:] = lacking[:, :, 8:] = np.nan
+    model = FunctionalConnectivity("robust tangent", output="matrix").fit(as_graphs([*whole[:15], *lacking[15:]]))
+    with_them, without = (np.asarray(model.transform(as_graphs(matrices))) for matrices in (whole, lacking))
+    np.testing.assert_allclose(without[:, :8, :8], with_them[:, :8, :8], atol=1e-5)
+    assert np.corrcoef(with_them[:, 8, :8].ravel(), whole[:, 8, :8].ravel())[0, 1] > 0.9

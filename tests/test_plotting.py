@@ -22,6 +22,7 @@ from skconn.plotting import (
     ReconstructionDisplay,
     WeightDistributionDisplay,
 )
+from skconn.plotting.inputs import mean_matrix
 
 FORMULA = r"_$\broken{$"
 POSITIONS = np.array([[-45, -60, 10], [40, 35, 30], [0, -20, 60], [30, -80, 0]])
@@ -204,3 +205,9 @@ def test_a_dead_region_does_not_lower_a_mean_or_count_as_zeros():
     graphs = Graphs.from_array(1.0 * live[:, :, None] * live[:, None], live=live)
     assert_allclose(MatrixDisplay.from_graphs(graphs).matrix, 1)
     assert WeightDistributionDisplay.from_graphs(graphs).weights["Edges"].all()
+
+
+def test_a_mean_matrix_leaves_out_whatever_dead_regions_hold():
+    live = np.array([[True, True], [True, False], [True, True]])
+    graphs = Graphs.from_array(np.array([1.0, 50.0, 3.0])[:, None, None] * np.ones((2, 2)), live=live)
+    assert mean_matrix(graphs, 0).tolist() == [[18, 2], [2, 2]]

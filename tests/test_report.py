@@ -9,9 +9,11 @@ from sklearn.pipeline import make_pipeline
 
 from skconn import ConfoundRemover, FunctionalConnectivity, Graphs, Scan, SignedGCNClassifier, TaskAwareDagPipeline
 from skconn.benchmark import make_model, run_benchmark, score_models
+from skconn.benchmark.cohort import check_cohort
 from skconn.datasets import make_cohort
 from skconn.io import exclude_scans
 from skconn.report import write_report
+from skconn.report.cohort import other_covariates
 
 MARKUP = '"><script>$\\x{$</script>&amp;é'
 
@@ -191,3 +193,9 @@ def test_an_arrow_is_shown_only_where_its_direction_is_decided(report):
     page = report(Graphs.from_array(weights, decided=decided), y)
     assert [row[:3] for row in page.tables["edges"][1:3]] == [["1", "—?", "0"], ["3", "→", "2"]]
     assert "direction is undecided" in page.text
+
+
+def test_the_baseline_of_covariates_never_gets_the_target():
+    scans = make_cohort(20, 4, 40, random_state=0).scans
+    cohort = check_cohort(scans, [scan.covariates["age"] for scan in scans], task="regression")
+    assert other_covariates(cohort) == [name for name in scans[0].covariates if name != "age"]

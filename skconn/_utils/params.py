@@ -2,6 +2,7 @@
 
 from numbers import Integral, Real
 from os import PathLike
+from typing import Any
 
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions, validate_params
@@ -46,3 +47,15 @@ class TakesStacksMixin:
 def shared(*names: str) -> dict[str, list]:
     """Return the constraints of parameters that mean the same in every estimator."""
     return {name: _SHARED[name] for name in names}
+
+
+def hand_down(estimator: Any, settings: dict[str, Any]) -> Any:
+    """Set those of the settings that an estimator, or one inside it, takes."""
+    return estimator.set_params(
+        **{key: settings[name] for key in estimator.get_params() if (name := key.rpartition("__")[2]) in settings}
+    )
+
+
+def of_the_machine(params: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings among a wrapper's nested parameters that its fitted copies must follow."""
+    return {name: value for key, value in params.items() if (name := key.rpartition("__")[2]) in OF_THE_MACHINE}

@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from skconn._utils.jit import compiled
 from skconn._utils.params import NON_NEGATIVE, POSITIVE_COUNT, Interval
@@ -15,7 +14,7 @@ from skconn.connectivity.base import ConnectivityTransformer
 from skconn.data.blocks import Layout
 from skconn.data.checks import check_scans
 from skconn.data.scans import Scan, Scans
-from skconn.numerics.covariance import correlation
+from skconn.numerics.covariance import correlation, critical_correlation
 from skconn.numerics.signals import standardize, window_ends
 
 _LEVEL = [Interval(Real, 0, 1, closed="right")]
@@ -109,14 +108,9 @@ class PCMCIConnectivity(ConnectivityTransformer):
         covariance[np.diag_indices_from(covariance)] += self.ridge
         max_conditions = min(self.max_conditions, (len(ends) - 3) // 2)
         freedom = len(ends) - 2 - np.arange(2 * max_conditions + 1)
-        parent_limits = _critical_correlations(self.parent_alpha, freedom[: max_conditions + 1])
+        parent_limits = critical_correlation(self.parent_alpha, freedom[: max_conditions + 1])
         parents = _select_parents(covariance, scores.shape[1], self.n_lags, parent_limits)
-        return _test_links(covariance, parents, self.n_lags, _critical_correlations(self.alpha, freedom))
-
-
-def _critical_correlations(level: float, freedom: np.ndarray) -> np.ndarray:
-    t = stats.t.isf(level / 2, freedom)
-    return t / np.sqrt(t**2 + freedom)
+        return _test_links(covariance, parents, self.n_lags, critical_correlation(self.alpha, freedom))
 
 
 @compiled

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.pipeline import Pipeline
@@ -18,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skconn._utils.params import Interval
 from skconn.connectivity.confounds import CovariateEncoder
 from skconn.data.targets import check_numbers
+from skconn.numerics.covariance import critical_correlation
 
 
 class _EdgeRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, ABC):
@@ -172,8 +172,7 @@ class CPMRegressor(_EdgeRegressor):
 
     def _solve(self, features: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         edges, targets = (normalize(part - part.mean(axis=0), axis=0, copy=False) for part in (features, values))
-        t = stats.t.isf(self.threshold / 2, len(values) - 2)
-        least = t / np.sqrt(len(values) - 2 + t**2)
+        least = critical_correlation(self.threshold, len(values) - 2)
         coef, intercept = [], []
         for target, correlations in zip(values.T, targets.T @ edges, strict=True):
             networks = np.array([correlations > least, correlations < -least], float)

@@ -8,6 +8,7 @@ from scipy.linalg import orth
 
 from skconn.benchmark.cohort import Cohort
 from skconn.benchmark.scoring import METRICS, score
+from skconn.data.acquisition import acquisition_table, protocols
 from skconn.data.covariates import covariate_table, is_motion
 from skconn.data.scans import AcquisitionWarning
 from skconn.data.subjects import inner_folds
@@ -60,12 +61,11 @@ def warn_of_acquisition(cohort: Cohort) -> None:
 
 
 def _designs(cohort: Cohort) -> dict[str, pd.DataFrame]:
-    scans = pd.DataFrame([(r.n_usable, r.n_frames, r.tr) for r in cohort.records], columns=["usable", "all", "tr"])
-    scans, covariates = scans.astype(float), covariate_table(cohort.records)
+    scans, covariates = acquisition_table(cohort.records), covariate_table(cohort.records)
     variables = {
         "the number of usable frames": scans["usable"],
-        "censoring": 1 - scans["usable"] / scans["all"],
-        "TR": scans["tr"].round(1),
+        "censoring": scans["censored"],
+        "TR": scans["tr"].groupby(protocols(cohort.records)).transform("min"),
         **{name: pd.to_numeric(values, errors="coerce") for name, values in covariates.items() if is_motion(name)},
         "site": pd.Series(cohort.sites),
     }

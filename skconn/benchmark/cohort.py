@@ -10,13 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing, column_or_1d
 
-from skconn.connectivity.union import in_atlas
 from skconn.data.checks import check_scans
 from skconn.data.copies import find_originals, join_copies
 from skconn.data.covariates import as_categories, covariate_table, name_sites
 from skconn.data.graph_checks import check_graphs
 from skconn.data.graphs import Graphs
-from skconn.data.scans import Record, as_arrays, as_scans
+from skconn.data.scans import Record, as_arrays, as_scans, in_atlas
 from skconn.data.subjects import encode_subjects, subjects_of
 from skconn.data.targets import Targets, check_labels, check_numbers, is_measurement
 

@@ -94,8 +94,8 @@ def make_model(
     ----------
     name : str
         One of `MODEL_NAMES` or `REGRESSOR_NAMES`, or ``"covariates"``: a linear model of the scans' covariates alone,
-        which shows how much site, motion or age give away. ``"robust-tangent"`` is "svar" without directed edges, so it
-        also takes correlation matrices.
+        which shows how much site, motion or age give away. ``"robust-tangent"`` reads only the node features of
+        "svar", so it also takes correlation matrices.
     random_state : int, RandomState instance or None, default=None
     device : str, default="cpu"
         Where the steps that use torch run.

@@ -3,10 +3,10 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 
 from skconn.io import load_cohort
@@ -48,14 +48,11 @@ def read_cohort(args: Namespace, label: Any = None, covariates: Sequence[str] = 
 
 
 def configure(model: Any, **settings: Any) -> Any:
-    """Give each of our steps those of the settings that it takes, and return the model."""
-    for step in model.named_steps.values() if isinstance(model, Pipeline) else [model]:
-        if type(step).__module__.startswith("skconn."):
-            for name, value in settings.items():
-                # A wrapper, such as AtlasUnion, leaves them to the transformer inside it.
-                keys = ["connectivity__" * depth + name for depth in range(3)]
-                step.set_params(**dict.fromkeys([key for key in keys if key in step.get_params()][:1], value))
-    return model
+    """Give each of our estimators in a model those of the settings that it takes, and return the model."""
+    parts = {"": model} | {f"{key}__": part for key, part in model.get_params().items() if hasattr(part, "fit")}
+    ours = {prefix: part for prefix, part in parts.items() if type(part).__module__.startswith("skconn.")}
+    keys = product(ours, settings)
+    return model.set_params(**{at + name: settings[name] for at, name in keys if name in ours[at].get_params()})
 
 
 def find_participants(source: str) -> Path:

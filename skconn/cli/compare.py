@@ -30,10 +30,9 @@ def run(args: Namespace) -> None:
     tables = []
     for atlas, X in by_atlas(cohort.scans).items():
         graphs = X if isinstance(X, Graphs) else transformer.fit_transform(X)
-        scans = None if isinstance(X, Graphs) else X  # Given scans, a test adjusts for all that they carry.
-        given = {"scans": scans} if scans else {"covariates": list(graphs.scans[0].covariates)}
         for test in tests:
-            table = test(graphs, random_state=args.seed, verbose=args.verbose, **options, **given)
+            # Given scans, a test adjusts for all that they carry.
+            table = test(graphs, scans=X, random_state=args.seed, verbose=args.verbose, **options)
             tables.append(table.assign(atlas=atlas) if atlas else table)
     table = pd.concat(tables, ignore_index=True).sort_values("p_corrected", kind="stable")
     print(f"Of {len(table):,} tests, {(table['p_corrected'] <= 0.05).sum()} have a corrected p of at most 0.05.\n")

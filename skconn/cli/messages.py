@@ -9,7 +9,7 @@ _AS_FLAGS = {
     r"order='table'": "--table-order",
     r"(atlas|pipeline)='(.*?)'": r"--\1 \2",
     r"(?:(?<=with )|(?<=their ids as ))(atlas|pipeline|order)\b": r"--\1",
-    r"max_fd": "--max-fd",
+    r"(?<!['\w])max_fd(?!['\w])": "--max-fd",
     r"overwrite=True": "--overwrite",
     r"(?<=pass )id_column": "--id-column",
     r"n_repeats with leave_out or a splitter": "--repeats with --leave-out",

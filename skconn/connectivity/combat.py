@@ -12,14 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from skconn._utils.parallel import one_blas_thread
 from skconn._utils.params import HasMethods
-from skconn.connectivity.confounds import ConnectivityAdjuster
-from skconn.data.blocks import Block
+from skconn.connectivity.adjuster import ConnectivityAdjuster
 from skconn.data.covariates import CovariateWarning, Encoding, as_names, covariate_table, is_site, name_sites
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scan, Scans, as_scans
 from skconn.data.subjects import subjects_of
 from skconn.numerics.combat import apply_combat, fit_combat
-from skconn.numerics.signals import live_regions
 
 
 class ComBat(ConnectivityAdjuster):
@@ -115,17 +113,6 @@ class ComBat(ConnectivityAdjuster):
         kept = Encoding(**self.encoding_).encode(scans) if self.encoding_ else np.empty((len(scans), 0))
         return (sites[:, np.newaxis] == self.sites_).astype(float), kept
 
-    def _columns(self, output: Any, scans: list[Scan]) -> dict[str, np.ndarray]:
-        """Return each block's values, with NaN for those of dead regions."""
-        if isinstance(output, Graphs):
-            return {name: _with_gaps(block) for name, block in output.blocks.items()}
-        values = np.asarray(output).reshape(len(scans), -1)
-        if hasattr(self.connectivity_, "list_features"):
-            ends = self.connectivity_.list_features()[["source_index", "target_index"]].to_numpy().T
-            live = np.array([live_regions(scan.signals) for scan in scans])
-            values = np.where(live[:, ends[0]] & live[:, ends[1]], values, np.nan)
-        return {"output": values}
-
     def _harmonize(self, output: Any, columns: dict[str, np.ndarray], members: np.ndarray, kept: np.ndarray) -> Any:
         with one_blas_thread():
             new = {
@@ -141,13 +128,6 @@ def _sites(scans: list[Scan]) -> np.ndarray:
     if (sites := name_sites(covariate_table(scans))) is None:
         raise ValueError('The scans carry no site. Pass each as Scan(signals, covariates={"site": ...}).')
     return sites
-
-
-def _with_gaps(block: Block) -> np.ndarray:
-    values = block.values.copy()
-    for scan, missing in block.missing():
-        values[scan, missing] = np.nan
-    return values
 
 
 def _gives_away(kept: np.ndarray, y: Any) -> bool:

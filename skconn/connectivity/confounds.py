@@ -5,20 +5,18 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
-from sklearn.utils import Tags, gen_batches, get_tags
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from skconn._utils.parallel import one_blas_thread
 from skconn._utils.params import HasMethods, TakesStacksMixin
-from skconn.connectivity.base import VectorOutputMixin
+from skconn.connectivity.adjuster import ConnectivityAdjuster
 from skconn.data.covariates import Encoding, as_names
 from skconn.data.graphs import Graphs
-from skconn.data.scans import Scan, Scans, as_scans, first_atlas
+from skconn.data.scans import Scans, as_scans, in_atlas
+from skconn.numerics.slopes import fit_slopes
 
 _NAMES = [str, list, tuple, None]
-_SCANS_A_BATCH = 64
 
 
 class CovariateEncoder(TakesStacksMixin, TransformerMixin, BaseEstimator):
@@ -81,44 +79,6 @@ class CovariateEncoder(TakesStacksMixin, TransformerMixin, BaseEstimator):
         for name in self.covariates_:
             names += [f"{name}={level}" for level in self.categories_[name]] if name in self.categories_ else [name]
         return np.array(names, dtype=object)
-
-
-class ConnectivityAdjuster(VectorOutputMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
-    """Base of the estimators that wrap a transformer, and adjust its output for what its scans carry."""
-
-    connectivity: Any
-    connectivity_: Any
-
-    def fit(self, X: Scans, y: Any = None) -> Self:
-        """Fit the transformer, and the covariates' effects on its output."""
-        self.fit_transform(X, y)
-        return self
-
-    @available_if(lambda self: hasattr(self.connectivity, "get_feature_names_out"))
-    def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
-        """Return the names of the vector output's entries."""
-        check_is_fitted(self)
-        return self.connectivity_.get_feature_names_out(input_features)
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of regions."""
-        return self.connectivity_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        """The regions' names, where they have any."""
-        return self.connectivity_.feature_names_in_
-
-    def _inputs(self, scans: list[Scan]) -> list:
-        takes_only_arrays = type(self.connectivity).__module__.startswith("nilearn.")
-        return [scan.signals for scan in scans] if takes_only_arrays else scans
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self.connectivity).input_tags
-        tags.transformer_tags.preserves_dtype = []
-        return tags
 
 
 class ConfoundRemover(ConnectivityAdjuster):
@@ -198,12 +158,13 @@ class ConfoundRemover(ConnectivityAdjuster):
             )
         self.encoder_, self.connectivity_ = encoder, clone(self.connectivity)
         output = self.connectivity_.fit_transform(self._inputs(scans), y)
+        with one_blas_thread():
+            coefs = {name: fit_slopes(values, design) for name, values in self._columns(output, scans).items()}
         if isinstance(output, Graphs):
-            coefs = {name: _regress(block.filled().values, design) for name, block in output.blocks.items()}
             channels = [output.blocks[name].layout.unpack(coefs.pop(name)) for name in output.channels]
             self.coef_, self.view_coefs_ = np.stack(channels, axis=1).reshape(-1, *output.shape[1:]), coefs
         else:
-            self.coef_, self.view_coefs_ = _regress(np.asarray(output), design), {}
+            self.coef_, self.view_coefs_ = coefs["output"].reshape(-1, *np.shape(output)[1:]), {}
         return self._remove(output, design)
 
     def transform(self, X: Scans) -> Any:
@@ -231,15 +192,4 @@ class ConfoundRemover(ConnectivityAdjuster):
 
 
 def _described(X: Any) -> list:
-    return X.scans if isinstance(X, Graphs) else first_atlas(X)
-
-
-def _regress(output: np.ndarray, design: np.ndarray) -> np.ndarray:
-    """Return least-squares slopes on centred columns, without a float64 copy of the whole stack."""
-    coef = np.zeros((design.shape[1], *output.shape[1:]))
-    with one_blas_thread():
-        solver = np.linalg.pinv(design, rtol=1e-10)
-        for batch in gen_batches(len(output), _SCANS_A_BATCH):
-            # Any offset leaves the slopes alone, and this one gives a constant entry slopes of exactly zero.
-            coef += np.tensordot(solver[:, batch], output[batch] - output[0], axes=1)
-    return coef
+    return X.scans if isinstance(X, Graphs) else in_atlas(X)

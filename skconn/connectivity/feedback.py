@@ -5,7 +5,7 @@ from typing import Any
 from skconn.connectivity.structural import StructuralConnectivity
 from skconn.data.scans import Scan
 from skconn.numerics.frames import Frames
-from skconn.numerics.svar.cohort import Cohort, CohortGraph
+from skconn.numerics.svar.cohort import CohortGraph, PooledCohort
 from skconn.numerics.svar.families import edges_of
 from skconn.numerics.svar.feedback import learn_feedback
 
@@ -113,5 +113,5 @@ class FeedbackConnectivity(StructuralConnectivity):
         self.edges_ = edges_of(self.parents_)
         return sample
 
-    def _learn(self, cohort: Cohort) -> CohortGraph:
+    def _learn(self, cohort: PooledCohort) -> CohortGraph:
         return learn_feedback(cohort, self.penalty)

@@ -13,12 +13,11 @@ from skconn.numerics.covariance import correlation, ledoit_wolf_covariance, live
 from skconn.numerics.frames import Frames, sample_frames
 from skconn.numerics.geometric_mean import geometric_whitening
 from skconn.numerics.length import halving_sample
-from skconn.numerics.matrices import inverse_root
 from skconn.numerics.tangent import (
     TangentSpace,
     displacement,
     fit_reference,
-    live_displacement,
+    matrix_reference,
     shrink_correlations,
 )
 
@@ -81,8 +80,8 @@ class FunctionalConnectivity(ConnectivityTransformer):
         cohort = [scan.signals for scan in scans]
         self.reference_: dict[str, Any] = {}
         if self.kind == "robust tangent" and self.saw_matrices_:
-            mean = shrink_correlations(live_mean((scan.signals, scan.live) for scan in scans))
-            self.reference_ = {"mean": mean, "whitening": inverse_root(mean)}
+            mean = live_mean((scan.signals, scan.live) for scan in scans)
+            self.reference_ = matrix_reference(mean, np.array([scan.live for scan in scans]))
         elif self.kind == "robust tangent":
             sample = list(sample_frames(cohort).values())
             self.reference_ = fit_reference(sample, halving_sample(sample))
@@ -114,7 +113,7 @@ class FunctionalConnectivity(ConnectivityTransformer):
             case "tangent", _:
                 return displacement(self.reference_["whitening"], shrunk_covariance(scan))
             case "robust tangent", Matrix():
-                return live_displacement(**self.reference_, covariance=shrunk_covariance(scan), live=live)
+                return TangentSpace(self.reference_).embed_matrix(shrunk_covariance(scan), live)
             case "robust tangent", _:
                 return TangentSpace(self.reference_).embed(Frames(scan.signals))
         return np.ones((self.n_features_in_, self.n_features_in_))

@@ -28,7 +28,7 @@ from skconn.numerics.devices import check_device, on_host
 from skconn.numerics.frames import MAX_SAMPLED, Frames, as_frames, sample_frames
 from skconn.numerics.length import halving_sample
 from skconn.numerics.svar import tuning
-from skconn.numerics.svar.cohort import Cohort, CohortGraph, prepare_cohort
+from skconn.numerics.svar.cohort import CohortGraph, PooledCohort, prepare_cohort
 from skconn.numerics.svar.families import Families, edges_of
 from skconn.numerics.svar.moments import Moments, batch_moments, scan_moments
 from skconn.numerics.svar.pools import assign_pools, pool_moments
@@ -76,7 +76,7 @@ class StructuralConnectivity(ConnectivityTransformer):
     neighbours_: Any
 
     @abstractmethod
-    def _learn(self, cohort: Cohort) -> CohortGraph:
+    def _learn(self, cohort: PooledCohort) -> CohortGraph:
         """Return the cohort's graph."""
 
     @property
@@ -219,7 +219,7 @@ class StructuralConnectivity(ConnectivityTransformer):
 
     def _pool(
         self, scans: Sequence[Scan], sample: dict[int, Frames], n_jobs: int | None = 1, verbose: int = 0
-    ) -> Cohort:
+    ) -> PooledCohort:
         """Return what the structure is learned from. The scans in the `sample` keep their moments."""
         indices, pools = assign_pools([scan.signals for scan in scans], self.n_lags)
         pooled = [sample.get(index) or scans[index].signals for index in indices]

@@ -12,10 +12,10 @@ from skconn.data.blocks import Layout
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scan
 from skconn.numerics.frames import Frames
-from skconn.numerics.svar.cohort import Cohort, CohortGraph
+from skconn.numerics.svar.cohort import CohortGraph, PooledCohort
 from skconn.numerics.svar.families import Families, edges_of
 from skconn.numerics.svar.moments import scan_moments
-from skconn.numerics.svar.solver import Settings, learn_dag, solve_separately
+from skconn.numerics.svar.solver import SolverSettings, learn_dag, solve_separately
 
 
 class SVARDagConnectivity(StructuralConnectivity):
@@ -156,7 +156,7 @@ class SVARDagConnectivity(StructuralConnectivity):
         self.dag_: Any = None if self.parents_ is None else edges_of(self.parents_)
         return sample
 
-    def _learn(self, cohort: Cohort) -> CohortGraph:
+    def _learn(self, cohort: PooledCohort) -> CohortGraph:
         return learn_dag(cohort, self._settings())
 
     def _rows(self, scans: list[Scan], layouts: dict[str, Layout], reusable: Any) -> Iterator[Row]:
@@ -183,5 +183,5 @@ class SVARDagConnectivity(StructuralConnectivity):
         covariances = [scan_moments(scan.signals, self.n_lags, for_search=False).covariance for scan in scans]
         return [record.solution for record in graphs.scans], covariances
 
-    def _settings(self) -> Settings:
-        return Settings(int(self.n_lags), self.solver, float(self.penalty), float(self.shrinkage), self.device)
+    def _settings(self) -> SolverSettings:
+        return SolverSettings(int(self.n_lags), self.solver, float(self.penalty), float(self.shrinkage), self.device)

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, cl
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skconn._utils.params import OF_THE_MACHINE, HasMethods, TakesStacksMixin
+from skconn._utils.params import HasMethods, TakesStacksMixin, hand_down, of_the_machine
 from skconn.connectivity.base import VectorOutputMixin
 from skconn.data.graphs import Graphs
-from skconn.data.scans import Scan, as_cohort
+from skconn.data.scans import Scan, as_cohort, in_atlas
 
 
 class AtlasUnion(VectorOutputMixin, TakesStacksMixin, MetaEstimatorMixin, TransformerMixin, BaseEstimator):
@@ -81,9 +81,7 @@ class AtlasUnion(VectorOutputMixin, TakesStacksMixin, MetaEstimatorMixin, Transf
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `device`, `n_jobs` and `verbose` reach the fitted copies too."""
         for transformer in getattr(self, "transformers_", {}).values():
-            transformer.set_params(
-                **{k: params[full] for k in OF_THE_MACHINE if (full := f"connectivity__{k}") in params}
-            )
+            hand_down(transformer, of_the_machine(params))
         return super().set_params(**params)
 
     @property
@@ -117,26 +115,11 @@ class AtlasUnion(VectorOutputMixin, TakesStacksMixin, MetaEstimatorMixin, Transf
         return results
 
 
-def in_atlas(X: Any, atlas: str | None = None) -> list[Scan]:
-    """Return one atlas's scan of each recording, by default the first's. Plain scans are returned as they are."""
-    cohort = as_cohort(X)
-    if not isinstance(cohort[0], Mapping):
-        return cohort
-    return [_described(scans, next(iter(cohort[0])) if atlas is None else atlas) for scans in cohort]
-
-
 def _check_recording(index: int, scans: Mapping[str, Scan], atlases: list[str]) -> None:
     if set(scans) != set(atlases):
         raise ValueError(f"Scan {index} has the atlases {list(scans)}, where {atlases} are expected.")
     if len(subjects := {scan.subject for scan in scans.values()} - {None}) > 1:
         raise ValueError(f"The atlases of scan {index} name different subjects: {sorted(map(str, subjects))}.")
-
-
-def _described(scans: Mapping[str, Scan], atlas: str) -> Scan:
-    """Return one atlas's scan with the subject and covariates that any of the recording's scans carries."""
-    subject = next((scan.subject for scan in scans.values() if scan.subject is not None), None)
-    covariates = {name: value for scan in [*scans.values(), scans[atlas]] for name, value in scan.covariates.items()}
-    return replace(scans[atlas], subject=subject, covariates=covariates)
 
 
 def _join(outputs: dict[str, Any]) -> Any:

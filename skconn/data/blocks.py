@@ -111,6 +111,13 @@ class Block:
             for scan in np.flatnonzero(~self.live.all(axis=1)).tolist():
                 yield scan, ~self.layout.among(self.live[scan])
 
+    def with_gaps(self) -> np.ndarray:
+        """Return the values, with NaN for those that are missing."""
+        values = self.values if self.live is None or self.live.all() else self.values.copy()
+        for scan, missing in self.missing():
+            values[scan, missing] = np.nan
+        return values
+
     def filled(self, means: np.ndarray | None = None) -> "Block":
         """Return the block with each missing entry at its mean: in the whole array `means`, or over the other scans."""
         if self.live is None or self.live.all():

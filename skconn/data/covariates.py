@@ -13,7 +13,9 @@ from skconn.data.scans import Record, Scan
 from skconn.data.subjects import subjects_of
 
 _SITE = re.compile(r"(site|scanner)[ _-]?(id|name|code)?", re.IGNORECASE)
-_MOTION = re.compile(r"motion|framewise|(?<![a-z])(mean|max|median)?(fd|rms|rmsd)(mean)?(?![a-z])", re.IGNORECASE)
+_MOTION = re.compile(
+    r"(?<![a-z])(head|mean|max|median)?(motion|framewise|(fd|rms|rmsd)(mean)?(?![a-z]))", re.IGNORECASE
+)
 
 
 def covariate_table(scans: Sequence[Scan | Record], names: str | Sequence[str] | None = None) -> pd.DataFrame:

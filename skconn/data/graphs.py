@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from skconn.data.array_like import ActsAsArray, Origin
 from skconn.data.blocks import Block, Layout, concatenate_blocks
-from skconn.data.scans import Matrix, Record, Scan, first_atlas
+from skconn.data.scans import Matrix, Record, Scan, in_atlas
 from skconn.data.subjects import subjects_of
 
 # What all edge channels together are expected to explain, beside the node features.
@@ -241,7 +241,7 @@ def records_of(X: Any) -> list[Record] | None:
         return X.scans
     is_sequence = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
     has_scans = is_sequence and any(isinstance(x, Scan | Mapping) for x in X)
-    return [scan.record for scan in first_atlas(X)] if has_scans else None
+    return [scan.record for scan in in_atlas(X)] if has_scans else None
 
 
 def _joint_traits(parts: Sequence[Graphs]) -> dict[str, Any]:

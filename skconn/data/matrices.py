@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import replace
 
 import numpy as np
 
 from skconn.data.graphs import Graphs
-from skconn.data.scans import DeadRegionWarning, Record, Scan, Scans, as_scans
+from skconn.data.scans import DeadRegionWarning, Scan, Scans, as_scans
 
 # Fisher's z of a correlation of 0.99999. Larger weights are counts or covariances.
 _LARGEST_Z = 6
@@ -66,6 +66,8 @@ def as_graphs(matrices: Scans, *, fisher_z: bool | None = None) -> Graphs:
     stack[:, regions, regions] = np.nan
     live = np.asarray(~(np.isnan(stack).all(axis=1) & np.isnan(stack).all(axis=2)))
     are_undirected = all(map(is_symmetric, stack))
+    for matrix in stack if are_undirected else ():  # rounding would otherwise pass for direction
+        matrix[:] = (matrix + matrix.T) / 2
     if fisher_z or (fisher_z is None and are_undirected and _are_fisher_z(stack, diagonals[live])):
         np.tanh(stack, out=stack)
         diagonals[:] = 1
@@ -87,8 +89,8 @@ def as_graphs(matrices: Scans, *, fisher_z: bool | None = None) -> Graphs:
             )
     if not live.all():
         _warn_of_dead_regions(scans, live)
-    shared = [field.name for field in fields(Scan) if field.name != "signals"]
-    return Graphs.from_array(stack, [Record(**{name: getattr(scan, name) for name in shared}) for scan in scans], live)
+    records = [replace(scan.record, n_frames=None, n_usable=None) for scan in scans]
+    return Graphs.from_array(stack, records, live)
 
 
 def _has_fixed_diagonal(diagonal: np.ndarray) -> bool:

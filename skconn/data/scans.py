@@ -197,9 +197,19 @@ def as_cohort(X: Any) -> list[Any]:
     return [{atlas: _as_scan(index, scan) for atlas, scan in item.items()} for index, item in enumerate(X)]
 
 
-def first_atlas(X: Any) -> list[Scan]:
-    """Return a `Scan` for each recording; of several atlases, the first's."""
-    return [next(iter(item.values())) if isinstance(item, Mapping) else item for item in as_cohort(X)]
+def in_atlas(X: Any, atlas: str | None = None) -> list[Scan]:
+    """Return one atlas's scan of each recording, by default the first's. Plain scans are returned as they are."""
+    cohort = as_cohort(X)
+    if not isinstance(cohort[0], Mapping):
+        return cohort
+    return [_described(scans, next(iter(cohort[0])) if atlas is None else atlas) for scans in cohort]
+
+
+def _described(scans: Mapping[str, Scan], atlas: str) -> Scan:
+    """Return one atlas's scan with the subject and covariates that any of the recording's scans carries."""
+    subject = next((scan.subject for scan in scans.values() if scan.subject is not None), None)
+    covariates = {name: value for scan in [*scans.values(), scans[atlas]] for name, value in scan.covariates.items()}
+    return replace(scans[atlas], subject=subject, covariates=covariates)
 
 
 def numbered(cohort: Sequence[Any], indices: Iterable[int]) -> list[Any]:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import gen_batches
 
-from skconn.connectivity.confounds import ConnectivityAdjuster
-from skconn.connectivity.union import AtlasUnion, in_atlas
+from skconn.connectivity.adjuster import ConnectivityAdjuster
+from skconn.connectivity.union import AtlasUnion
 from skconn.data.covariates import Encoding, as_names
 from skconn.data.graph_checks import as_stack, check_graphs
 from skconn.data.graphs import Graphs
-from skconn.data.scans import region_labels
+from skconn.data.scans import in_atlas, region_labels
 from skconn.data.targets import Targets
 from skconn.inspection.design import carried_records
 from skconn.inspection.edges import Contrasts, list_edges, name_edges, positions_of
@@ -41,7 +41,7 @@ def attribute_edges(steps: Sequence[Any], X: Any, targets: Targets, contrasts: C
     inputs = transform_through(transformers[index or 0 :], scans)
     atlases = list(_atlases(head if index is None else steps[index], scans))
     weights = _regression_weights(targets, contrasts, as_names(getattr(head, "confounds", None)), inputs)
-    columns = contrasts.columns if targets.are_numbers else _columns_of(head.classes_, contrasts.groups)
+    columns = _outputs(head, targets, contrasts)
     if hasattr(head, "attribute"):
         graphs = check_graphs(inputs)
         parts = [_of_graphs(head, graphs, atlas, atlas is not atlases[0], columns, weights) for atlas in atlases]
@@ -72,10 +72,17 @@ def _atlases(step: Any, X: Any, name: str | None = None) -> Iterator[_Atlas]:
         yield _Atlas(name, step, regions, X.decided if isinstance(X, Graphs) else getattr(step, "decided_", None))
 
 
-def _columns_of(classes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    if unknown := [group for group in groups.tolist() if group not in classes]:
-        raise ValueError(f"The model was not fitted on the class {unknown[0]!r}; it has {classes.tolist()}.")
-    return np.searchsorted(classes, groups)
+def _outputs(head: Any, targets: Targets, contrasts: Contrasts) -> np.ndarray:
+    """Return the model's output for each contrast: by name, where both the model and the targets have names."""
+    if not targets.are_numbers:
+        kind, fitted, wanted = "class", head.classes_.tolist(), contrasts.groups.tolist()
+    elif getattr(head, "target_names_", None) is not None and contrasts.are_named:
+        kind, fitted, wanted = "target", list(map(str, head.target_names_)), list(map(str, contrasts.groups))
+    else:
+        return contrasts.columns
+    if unknown := [name for name in wanted if name not in fitted]:
+        raise ValueError(f"The model was not fitted on the {kind} {unknown[0]!r}; it has {fitted}.")
+    return np.array([fitted.index(name) for name in wanted])
 
 
 def _regression_weights(targets: Targets, contrasts: Contrasts, confounds: list[str], inputs: Any) -> np.ndarray:

@@ -17,7 +17,8 @@ from skconn.data.graphs import Graphs
 from skconn.data.scans import AcquisitionWarning, Record, Scans, as_scans
 from skconn.data.targets import Targets
 from skconn.inspection.corrections import Correction, FalseDiscoveryRate, Maximum, NetworkBased
-from skconn.inspection.design import Design, acquisition_terms, check_targets, choose_covariates, encode, make_design
+from skconn.inspection.covariates import acquisition_terms, choose_covariates, encode
+from skconn.inspection.design import Design, check_targets, make_design
 from skconn.inspection.edges import ENDS, Contrasts, check_channels, list_edges, name_edges, read_edges
 from skconn.inspection.permutation import Nuisance, measure_effects, permutation_p_values, remove_nuisance
 from skconn.inspection.pooling import pool_edges

@@ -1,7 +1,6 @@
 """What a test asks of a cohort: who may swap labels with whom, and what is adjusted for."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,26 +9,17 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from skconn.connectivity.union import in_atlas
-from skconn.data.checks import TR_TOLERANCE
+from skconn.data.acquisition import protocols
 from skconn.data.copies import find_originals, join_copies
 from skconn.data.covariates import (
     as_categories,
-    as_numbers,
-    covariate_columns,
     covariate_table,
-    is_categorical,
-    is_motion,
-    is_site,
     name_sites,
 )
 from skconn.data.graphs import Graphs, records_of
 from skconn.data.scans import Record
 from skconn.data.subjects import subjects_of
 from skconn.data.targets import Targets, check_labels, check_numbers
-
-# However far fewer scans than this are shifted, they give a t of about 2 at most.
-_MIN_DEAD_SCANS = 5
 
 
 @dataclass(frozen=True)
@@ -71,8 +61,6 @@ class Design:
 
 def carried_records(X: Any) -> list[Record]:
     """Return what scans or graphs know about each scan, or blank records for bare arrays."""
-    if isinstance(X, list | tuple | np.ndarray) and len(X) and isinstance(X[0], Mapping):
-        X = in_atlas(X)
     return records_of(X) or [Record()] * len(X)
 
 
@@ -105,7 +93,7 @@ def make_design(
         sites = name_sites(pd.concat([covariate_table(records), covariates], axis=1))
     elif np.size(sites) != len(records):
         raise ValueError(f"Got {len(records)} scans and {np.size(sites)} sites. Give one site a scan.")
-    scans = pd.DataFrame({"target": targets.strata, "subject": targets.subjects, "site": 0, "TR": _protocols(records)})
+    scans = pd.DataFrame({"target": targets.strata, "subject": targets.subjects, "site": 0, "TR": protocols(records)})
     if sites is not None:
         scans["site"] = pd.factorize(as_categories(pd.Series(np.ravel(sites))))[0]
     scans = scans[~np.isnan(targets.values).all(axis=1)]
@@ -129,45 +117,6 @@ def make_design(
     return Design(scans.index.to_numpy(), units, blocks, by_unit["subject"].first().to_numpy())
 
 
-def choose_covariates(covariates: Any, records: Sequence[Record], targets: Targets, take_all: bool) -> pd.DataFrame:
-    """Return the table that `covariates` gives or names. By default it holds motion, or all that the scans carry."""
-    if covariates is None:
-        table = _other_than(targets, covariate_table(records))
-        return _filled(table if take_all else table[list(filter(is_motion, table))])
-    is_list = isinstance(covariates, list | tuple)
-    are_names = is_list and (
-        len(covariates) != len(records) or all(name in records[0].covariates for name in covariates)
-    )
-    if isinstance(covariates, str) or are_names:
-        return covariate_table(records, covariates)
-    table = pd.DataFrame(covariates).reset_index(drop=True)
-    if len(table) != len(records):
-        raise ValueError(f"Got {len(records)} graphs and {len(table)} rows of covariates. Give a row a scan, or names.")
-    return table
-
-
-def acquisition_terms(records: Sequence[Record], live: np.ndarray, names: pd.Series) -> pd.DataFrame:
-    """Return covariates for graphs whose entries all shift with a scan's usable frames, gaps and dead regions."""
-    usable, total = np.array([(record.n_usable, record.n_frames) for record in records], float).T
-    terms = {"usable frames": np.log(usable), "1 / usable frames": 1 / usable, "censored share": 1 - usable / total}
-    for region in np.flatnonzero((~live).sum(axis=0) >= _MIN_DEAD_SCANS):
-        terms[f"dead region {names[region]}"] = 1.0 - live[:, region]
-    return pd.DataFrame(terms).loc[:, lambda table: table.nunique() > 1]
-
-
-def encode(table: pd.DataFrame, scans: np.ndarray) -> np.ndarray:
-    """Return covariates as columns of numbers. Those of `scans` may not be missing."""
-    columns = [np.empty((len(table), 0))]
-    for name, values in table.items():
-        if (missing := values.iloc[scans].isna()).any() and not is_site(name):
-            raise ValueError(
-                f"Scan {missing.idxmax()} has no value for {name!r}. Leave that scan out, or that covariate."
-            )
-        categories = as_categories(values).dropna().unique() if is_categorical(values) else None
-        columns.append(covariate_columns(values, categories).fillna(0))
-    return np.column_stack(columns).astype(float)
-
-
 def averager(codes: np.ndarray) -> sparse.csr_array:
     """Return the matrix whose product with an array averages the rows that share a code."""
     return sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(len(codes)))))
@@ -179,15 +128,6 @@ def _number_sets(units: np.ndarray, codes: np.ndarray) -> np.ndarray:
     for unit, code in zip(units, codes, strict=True):
         sets[unit].add(code)
     return pd.factorize(pd.Series(map(frozenset, sets)))[0]
-
-
-def _protocols(records: Sequence[Record]) -> np.ndarray:
-    """Number the TRs, with one number for those that differ only by rounding, and 0 where it is unknown."""
-    starts: list[float] = []
-    for tr in sorted({record.tr for record in records if record.tr}):
-        if not starts or tr > starts[-1] * (1 + TR_TOLERANCE):
-            starts.append(tr)
-    return np.searchsorted(starts, [record.tr or 0 for record in records], side="right")
 
 
 def _varies_within_subjects(scans: pd.DataFrame, targets: Targets) -> bool:
@@ -208,22 +148,3 @@ def _varies_within_subjects(scans: pd.DataFrame, targets: Targets) -> bool:
             f"Only one subject has the label {targets.classes.tolist()[counts.idxmin()]!r}; two are needed."
         )
     return bool(changes_label.any())
-
-
-def _other_than(targets: Targets, table: pd.DataFrame) -> pd.DataFrame:
-    """Drop the covariate that is the number under test. One that equals the labels may be a confound, and stays."""
-    if not targets.are_numbers:
-        return table
-    numbers, known = table.apply(pd.to_numeric, errors="coerce").astype(float), ~np.isnan(targets.strata)
-    return table.loc[:, ~np.isclose(numbers.T, targets.strata)[:, known].all(axis=1)]
-
-
-def _filled(table: pd.DataFrame) -> pd.DataFrame:
-    """Give unknown values the mean, and a term of their own, since the caller did not ask for these covariates."""
-    filled = table.dropna(axis=1, how="all")
-    for name, values in filled.items():
-        if values.isna().any() and not is_site(name):
-            warnings.warn(f"{values.isna().sum()} scans have no {name!r}, and are not adjusted for it.", stacklevel=5)
-            filled[f"unknown {name}"] = values.isna().astype(float)
-            filled[name] = values.fillna("n/a" if is_categorical(values) else as_numbers(values).mean())
-    return filled

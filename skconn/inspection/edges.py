@@ -19,6 +19,7 @@ class Contrasts(NamedTuple):
     columns: np.ndarray  # of the targets
     groups: np.ndarray  # the classes that are set against the rest, or the numbers' names
     names: list[str]
+    are_named: bool = True  # or else the numbers came as a bare array
 
     @classmethod
     def of_classes(cls, classes: np.ndarray, positive: Any) -> "Contrasts":
@@ -32,7 +33,8 @@ class Contrasts(NamedTuple):
         """Each column of numbers, by the name that a Series or DataFrame gives it."""
         is_unnamed_column = np.ndim(y) == 1 and getattr(y, "name", None) is None
         names = ["y"] if is_unnamed_column else list(pd.DataFrame(y))
-        return cls(np.arange(len(names)), np.array(names, object), [f"with {name}" for name in names])
+        are_named = hasattr(y, "iloc") and not is_unnamed_column
+        return cls(np.arange(len(names)), np.array(names, object), [f"with {name}" for name in names], are_named)
 
     def tabulate(self, rows: pd.DataFrame, **columns: Any) -> pd.DataFrame:
         """Repeat `rows` for each contrast, and add columns of shape (n_contrasts, n_rows) after ``channel``."""

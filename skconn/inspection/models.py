@@ -10,11 +10,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
+from skconn.connectivity.adjuster import ConnectivityAdjuster
 from skconn.connectivity.base import ConnectivityTransformer
-from skconn.connectivity.confounds import ConnectivityAdjuster, CovariateEncoder
-from skconn.connectivity.union import AtlasUnion, in_atlas
+from skconn.connectivity.confounds import CovariateEncoder
+from skconn.connectivity.union import AtlasUnion
 from skconn.data.graphs import Graphs
-from skconn.data.scans import Scan
+from skconn.data.scans import Scan, in_atlas
 from skconn.prediction.task_aware import TaskAwareModel
 
 _GRAPH_MAKERS = ConnectivityTransformer | ConnectivityAdjuster | AtlasUnion

@@ -11,6 +11,7 @@ from skconn.inspection.design import Design, check_targets
 from skconn.inspection.edges import ENDS, check_channels, list_edges, read_edges
 from skconn.inspection.permutation import Nuisance, measure_effects, remove_nuisance
 from skconn.inspection.regions import carried
+from skconn.numerics.covariance import critical_correlation
 
 
 def qc_fc(graphs: ArrayLike, motion: str | ArrayLike | None = None, *, channel: int = 0) -> Bunch:
@@ -69,7 +70,6 @@ def qc_fc(graphs: ArrayLike, motion: str | ArrayLike | None = None, *, channel: 
     if not is_known.any():
         raise ValueError("No edge varies between subjects, so none can follow motion.")
     r, freedom = effects.correlation[0, is_known], effects.n_subjects[0, is_known] - 2
-    critical = stats.t.isf(0.025, freedom)
     dependence = np.nan
     if (positions := carried(checked.scans, "positions")) is not None:
         sources, ends = positions[edges[ENDS].to_numpy()[varies][is_known].T]
@@ -77,6 +77,6 @@ def qc_fc(graphs: ArrayLike, motion: str | ArrayLike | None = None, *, channel: 
     return Bunch(
         correlations=r,
         median=float(np.median(np.abs(r))),
-        share_significant=float(np.mean(r**2 > critical**2 / (critical**2 + freedom))),
+        share_significant=float(np.mean(np.abs(r) > critical_correlation(0.05, freedom))),
         distance_dependence=float(dependence),
     )

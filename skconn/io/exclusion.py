@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch, _safe_indexing
 
+from skconn.data.acquisition import acquisition_table
 from skconn.data.covariates import as_categories, covariate_table
 from skconn.data.graphs import Graphs
-from skconn.data.scans import first_atlas
+from skconn.data.scans import in_atlas
 
 _RULE = re.compile(r"\s*(?P<column>.+?)\s*(?P<sign>[<>]=?|[=!]=)\s*(?P<value>[^<>=\s].*?)\s*")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -49,10 +50,10 @@ def exclude_scans(cohort: Bunch, rules: str | Sequence[str]) -> Bunch:
     (6, {'site == site_0': 6})
     """
     X = cohort.scans
-    records = X.scans if isinstance(X, Graphs) else [scan.record for scan in first_atlas(X)]
-    usable, total = np.array([(record.n_usable, record.n_frames) for record in records], float).T
-    columns = {"subject": [record.subject for record in records], "usable_frames": usable}
-    columns |= {"censored_share": 1 - usable / total, **covariate_table(records)}
+    records = X.scans if isinstance(X, Graphs) else [scan.record for scan in in_atlas(X)]
+    frames = acquisition_table(records)
+    columns = {"subject": [record.subject for record in records], "usable_frames": frames["usable"]}
+    columns |= {"censored_share": frames["censored"], **covariate_table(records)}
     for table in cohort.get("participants"), cohort.get("table"):
         columns |= {} if table is None else dict(table.reset_index(drop=True))
 

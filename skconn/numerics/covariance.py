@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from skconn.numerics.devices import namespace
 from skconn.numerics.signals import live_regions, standardize, usable_frames
@@ -39,6 +40,12 @@ def partial_of(covariance: np.ndarray, live: np.ndarray) -> np.ndarray:
     partial = np.zeros((len(live), len(live)))
     partial[np.ix_(live, live)] = 2 * np.eye(len(scale)) - precision / np.outer(scale, scale)
     return partial
+
+
+def critical_correlation(level: float, freedom: Any) -> Any:
+    """Return the size beyond which a correlation is significant in a two-sided test."""
+    t = stdtrit(freedom, level / 2)
+    return np.sqrt(t**2 / (t**2 + freedom))
 
 
 def student_weights(frames: Any, typical_square: float, freedom: float) -> Any:

@@ -1,6 +1,6 @@
 """Covariances in the tangent space at a cohort's reference (Varoquaux et al. 2010): nilearn's, and a robust one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,11 +42,8 @@ def fit_reference(cohort: Sequence[Frames], sample: list[Frames]) -> dict[str, A
     shrinkage = np.asarray(_shrinkage(len(mean), np.mean(n_independent, dtype=float)))
     values, vectors = np.linalg.eigh(mean)
     values = (1 - shrinkage) * values.clip(0) + shrinkage
-    reference = {"shrinkage": shrinkage, "mean": (vectors * values) @ vectors.T}
-    if (patchy := patchy_regions(np.array([frames.live for frames in cohort]))).any():
-        reference["patchy"] = patchy
-        values, vectors = np.linalg.eigh(np.where(np.outer(~patchy, ~patchy), reference["mean"], np.eye(len(mean))))
-    reference["whitening"] = (vectors * values**-0.5) @ vectors.T
+    reference, values, vectors = _whitened(values, vectors, np.array([frames.live for frames in cohort]))
+    reference["shrinkage"] = shrinkage
     space = TangentSpace(reference)
     bias = fit_length_bias(
         lambda frames: (space.embed(frames), frames.variance),
@@ -66,12 +63,20 @@ def shrink_correlations(matrix: np.ndarray) -> np.ndarray:
     return (1 - shrinkage) * matrix + shrinkage * identity
 
 
-def live_displacement(mean: np.ndarray, whitening: np.ndarray, covariance: np.ndarray, live: np.ndarray) -> np.ndarray:
-    """Return a covariance in the tangent space at `mean`, among its live regions alone."""
-    among, result = np.ix_(live, live), np.zeros(mean.shape, np.float32)
-    whitening = (whitening if live.all() else inverse_root(mean[among])).astype(np.float32)
-    result[among] = whitened_log(whitening @ covariance[among].astype(np.float32) @ whitening)
-    return result
+def matrix_reference(correlations: np.ndarray, lives: np.ndarray) -> dict[str, Any]:
+    """Return the reference for matrices from `shrink_correlations`, given their mean and each one's live regions."""
+    return _whitened(*np.linalg.eigh(shrink_correlations(correlations)), lives)[0] | {"shrinkage": np.zeros(())}
+
+
+def _whitened(
+    values: np.ndarray, vectors: np.ndarray, lives: np.ndarray
+) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
+    """Return a mean with its whitening and any patchy regions, and the eigenpairs of the mean without those."""
+    reference = {"mean": (vectors * values) @ vectors.T}
+    if (patchy := patchy_regions(lives)).any():
+        reference["patchy"] = patchy
+        values, vectors = np.linalg.eigh(np.where(np.outer(~patchy, ~patchy), reference["mean"], np.eye(len(values))))
+    return reference | {"whitening": (vectors * values**-0.5) @ vectors.T}, values, vectors
 
 
 def _shrinkage(n_regions: int, n_independent: float) -> float:
@@ -111,6 +116,13 @@ class TangentSpace:
                 found[one] = self._logarithm(inner[one], one.n_usable, cores[one])
         return [self._finish(one, scores[one], found[one]) for one in batch]
 
+    def embed_matrix(self, covariance: np.ndarray, live: np.ndarray) -> np.ndarray:
+        """`embed` a scan of which only the shrunk covariance is known."""
+        core = live & self.reliable
+        whitening = self._map(core)[0]
+        logarithm = whitened_log(whitening @ covariance[np.ix_(core, core)].astype(np.float32) @ whitening)
+        return self._with_patchy(_among(logarithm, core), live, lambda axes: axes.T @ covariance)
+
     def _logarithm(self, scores: Any, n_frames: Any, core: np.ndarray) -> Any:
         whitening, floor = self._map(core)
         covariance = _robust_covariance(scores @ like(whitening, scores), n_frames, len(floor) - floor.trace())
@@ -118,27 +130,31 @@ class TangentSpace:
         return whitened_log(covariance)
 
     def _finish(self, frames: Frames, scores: np.ndarray, logarithm: np.ndarray) -> np.ndarray:
-        live, core = frames.live, frames.live & self.reliable
-        if not core.all():
-            among_core, logarithm = logarithm, np.zeros((len(live), len(live)), np.float32)
-            logarithm[np.ix_(core, core)] = among_core
-        features = remove_length_bias(logarithm, frames.variance, self._reference.get("length_bias"), frames.gaps)
+        core, shrinkage = frames.live & self.reliable, float(self._reference["shrinkage"])
+
+        def covariances(axes: np.ndarray) -> np.ndarray:
+            weights = student_weights(scores[:, core], core.sum(), DEGREES_OF_FREEDOM) ** 2 / len(scores)
+            return (1 - shrinkage) * (weights * (scores @ axes)).T @ scores + shrinkage * axes.T
+
+        bias = self._reference.get("length_bias")
+        features = remove_length_bias(_among(logarithm, core), frames.variance, bias, frames.gaps)
+        return self._with_patchy(features, frames.live, covariances)
+
+    def _with_patchy(self, features: np.ndarray, live: np.ndarray, covariances: Callable) -> np.ndarray:
+        """Give each live patchy region the covariance, less its mean, of what the others leave of it with all regions.
+
+        `covariances` maps combinations of regions, as columns, to their rows of the scan's shrunk covariance.
+        """
+        core, mean = live & self.reliable, self._reference["mean"]
         if (patchy := live & ~core).any():
-            rows = self._first_order(scores, core, patchy)
+            whitening = self._map(core)[0] / (1 - float(self._reference["shrinkage"])) ** 0.5
+            loadings, axes = whitening @ mean[np.ix_(core, patchy)], np.eye(len(mean))[:, patchy]
+            axes[core] = -whitening @ loadings
+            axes = (axes / np.sqrt(mean.diagonal()[patchy] - (loadings**2).sum(axis=0))).astype(np.float32)
+            rows = covariances(axes) - axes.T @ mean
+            rows[:, patchy], rows[:, core] = rows @ axes, rows[:, core] @ whitening
             features[patchy], features[:, patchy] = rows, rows.T
         return features if live.all() else features * np.outer(live, live)
-
-    def _first_order(self, scores: np.ndarray, core: np.ndarray, patchy: np.ndarray) -> np.ndarray:
-        """Return the covariance less its mean, of what the core leaves of each patchy region, with all regions."""
-        mean, shrinkage = self._reference["mean"], float(self._reference["shrinkage"])
-        whitening = self._map(core)[0] / (1 - shrinkage) ** 0.5
-        loadings, axes = whitening @ mean[np.ix_(core, patchy)], np.eye(len(mean))[:, patchy]
-        axes[core] = -whitening @ loadings
-        axes = (axes / np.sqrt(mean.diagonal()[patchy] - (loadings**2).sum(axis=0))).astype(np.float32)
-        weights = student_weights(scores[:, core], core.sum(), DEGREES_OF_FREEDOM) ** 2 / len(scores)
-        rows = (1 - shrinkage) * (weights * (scores @ axes)).T @ scores + shrinkage * axes.T - axes.T @ mean
-        rows[:, patchy], rows[:, core] = rows @ axes, rows[:, core] @ whitening
-        return rows
 
     def _map(self, core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return what whitens the frames' part of the shrunk covariance, and the identity's part once whitened."""
@@ -150,6 +166,15 @@ class TangentSpace:
             if is_usual or len(self._maps) < _MAX_KEPT_PATTERNS:
                 self._maps[core.tobytes()] = found
         return found
+
+
+def _among(matrix: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """Return a matrix over some regions as one over all, with zeros for the others."""
+    if regions.all():
+        return matrix
+    whole = np.zeros((len(regions), len(regions)), np.float32)
+    whole[np.ix_(regions, regions)] = matrix
+    return whole
 
 
 def _robust_covariance(frames: Any, n_frames: Any, typical_square: float) -> Any:

@@ -73,7 +73,7 @@ class Image:
     @property
     def subject(self) -> str | None:
         """The subject in a BIDS file name."""
-        match = re.match(r"sub-[a-zA-Z0-9]+", Path(self._path or "").name)
+        match = re.match(r"sub-[^_.]+", Path(self._path or "").name)
         return match[0] if match else None
 
     @contextmanager

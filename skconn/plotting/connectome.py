@@ -19,22 +19,8 @@ from skconn.data.targets import check_labels
 from skconn.inspection.edges import by_region, is_symmetric
 from skconn.inspection.regions import carried, check_networks
 from skconn.inspection.summaries import contrast_of, value_column
-from skconn.plotting.style import (
-    ALPHA,
-    COLORS,
-    GREY,
-    as_graphs,
-    as_matrix,
-    axes_or_new,
-    channel_rows,
-    color,
-    dashes,
-    literal,
-    marker,
-    mean_matrix,
-    scatter_rows,
-    with_contrast,
-)
+from skconn.plotting.inputs import as_matrix, channel_rows, mean_matrix, scatter_rows, to_graphs
+from skconn.plotting.style import ALPHA, COLORS, GREY, axes_or_new, color, dashes, literal, marker, with_contrast
 
 # nilearn's direction, the MNI axes that run right and up, and the letters at the left and right.
 _VIEWS = {"axial": ("z", [0, 1], "LR"), "sagittal": ("x", [1, 2], "PA"), "coronal": ("y", [0, 2], "LR")}
@@ -126,7 +112,7 @@ class ConnectomeDisplay:
         `ax` holds an axis a group, in sorted order, and `params` are the class's. Positions, names, networks and
         verdicts on arrows default to those that the graphs carry.
         """
-        graphs = as_graphs(graphs)
+        graphs = to_graphs(graphs)
         positions = carried(graphs.scans, "positions") if positions is None else positions
         if positions is None:
             raise ValueError("The graphs' scans have no positions. Pass them, or use name_regions on the scans.")

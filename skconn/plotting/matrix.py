@@ -13,18 +13,8 @@ from scipy.optimize import isotonic_regression
 from skconn.inspection.edges import by_region, is_symmetric
 from skconn.inspection.regions import carried, check_networks
 from skconn.inspection.summaries import contrast_of, value_column
-from skconn.plotting.style import (
-    ALPHA,
-    DIVERGING,
-    as_graphs,
-    as_matrix,
-    axes_or_new,
-    channel_rows,
-    literal,
-    mean_matrix,
-    scatter_rows,
-    with_contrast,
-)
+from skconn.plotting.inputs import as_matrix, channel_rows, mean_matrix, scatter_rows, to_graphs
+from skconn.plotting.style import ALPHA, DIVERGING, axes_or_new, literal, with_contrast
 
 _MAX_TICKS = 40
 _MAX_NETWORK_TICKS = 30
@@ -89,7 +79,7 @@ class MatrixDisplay:
     @classmethod
     def from_graphs(cls, graphs: ArrayLike, *, channel: int = 0, ax: Axes | None = None, **params: Any) -> Self:
         """Plot the mean of a transformer's matrices, or of one channel of its graphs. `params` are the class's."""
-        graphs = as_graphs(graphs)
+        graphs = to_graphs(graphs)
         defaults = {"label": "Mean weight", **{key: carried(graphs.scans, key) for key in ("region_names", "networks")}}
         return cls(mean_matrix(graphs, channel), **defaults | params).plot(ax)
 

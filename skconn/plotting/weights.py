@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from skconn.data.graphs import Graphs
-from skconn.plotting.style import GREY, as_graphs, axes_or_new, color, dashes, literal, open_frame
+from skconn.plotting.inputs import to_graphs
+from skconn.plotting.style import GREY, axes_or_new, color, dashes, literal, open_frame
 
 
 class WeightDistributionDisplay:
@@ -45,7 +46,7 @@ class WeightDistributionDisplay:
     ) -> Self:
         """Plot the off-diagonal weights of a stack of graphs, or of each in a dict by name."""
         named = graphs if isinstance(graphs, Mapping) else {"Edges": graphs}
-        return cls({name: _weights(as_graphs(stack), channel) for name, stack in named.items()}).plot(ax)
+        return cls({name: _weights(to_graphs(stack), channel) for name, stack in named.items()}).plot(ax)
 
     def plot(self, ax: Axes | None = None, *, n_bins: int = 81, log: bool = True) -> Self:
         """Draw the histograms. A logarithmic axis keeps a sparse graph's edges visible beside its zeros."""

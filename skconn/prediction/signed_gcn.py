@@ -330,7 +330,7 @@ class SignedGCNClassifier(ClassifierMixin, GraphModel):
 class SignedGCNRegressor(RegressorMixin, GraphModel):
     """Predict numbers from graphs, as `SignedGCNClassifier` predicts classes.
 
-    `y` may have many columns, and NaN where a value is missing. Each column has its own penalties and calibration.
+    `y` may have many columns, and NaN where a value is missing. Each column has its own noise and calibration.
 
     Parameters
     ----------

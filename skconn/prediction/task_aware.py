@@ -10,7 +10,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skconn._utils.params import COUNT, NON_NEGATIVE, OF_THE_MACHINE, HasMethods, StrOptions, TakesStacksMixin, shared
+from skconn._utils.params import (
+    COUNT,
+    NON_NEGATIVE,
+    OF_THE_MACHINE,
+    HasMethods,
+    StrOptions,
+    TakesStacksMixin,
+    hand_down,
+    shared,
+)
 from skconn.connectivity.svar import SVARDagConnectivity
 from skconn.data.graphs import Graphs
 from skconn.data.scans import Scans, as_cohort, numbered
@@ -156,7 +165,7 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
                 given = {
                     key: params[full] for key in OF_THE_MACHINE for full in (f"{name}__{key}", key) if full in params
                 }
-                _hand_down(getattr(self, f"{name}_"), given)
+                hand_down(getattr(self, f"{name}_"), given)
         return super().set_params(**params)
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -168,10 +177,10 @@ class TaskAwareModel(TakesStacksMixin, TransformerMixin, BaseEstimator):
         self._validate_params()
         settings = {key: value for key, unset in _HANDED_DOWN.items() if (value := getattr(self, key)) != unset}
         connectivity, head = (
-            _hand_down(part() if (given := getattr(self, name)) is None else clone(given), settings)
+            hand_down(part() if (given := getattr(self, name)) is None else clone(given), settings)
             for name, part in self._parts.items()
         )
-        return _hand_down(connectivity, {"output": "graph"}), head
+        return hand_down(connectivity, {"output": "graph"}), head
 
     def _fit(self, X: Scans, y: Any, sample_weight: Any, groups: Any, unlabelled: Any) -> tuple[Outcome, np.ndarray]:
         """Fit, and return the outcome with the indices of the scans that it trained on."""
@@ -398,13 +407,6 @@ class TaskAwareDagRegressor(RegressorMixin, TaskAwareModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _hand_down(estimator: Any, settings: dict[str, Any]) -> Any:
-    """Set those of the settings that an estimator, or one inside it, takes."""
-    return estimator.set_params(
-        **{key: settings[name] for key in estimator.get_params() if (name := key.rpartition("__")[2]) in settings}
-    )
 
 
 def _fewest_features(recording: Any) -> int:

@@ -10,12 +10,14 @@ from matplotlib.axes import Axes
 from skconn.benchmark.cohort import Cohort, by_atlas
 from skconn.benchmark.prose import format_numbers
 from skconn.connectivity.confounds import ConfoundRemover
+from skconn.data.acquisition import acquisition_table
 from skconn.data.covariates import as_categories, covariate_table, is_categorical, is_motion, is_site
 from skconn.data.graphs import Graphs
 from skconn.data.scans import as_scans
 from skconn.data.subjects import inner_folds
 from skconn.data.targets import is_measurement
 from skconn.inspection import qc_fc
+from skconn.inspection.covariates import other_than
 from skconn.plotting import MotionDisplay
 from skconn.plotting.style import color, literal, open_frame
 from skconn.report.figures import embed
@@ -99,6 +101,12 @@ def draw_quality(cohort: Cohort) -> str | None:
     return embed(panels[:4], 8.5, 2.9) if panels else None
 
 
+def other_covariates(cohort: Cohort) -> list[str]:
+    """Return the names of the covariates that are no target, whether by name or by their values."""
+    table = other_than(cohort.targets, covariate_table(cohort.records))
+    return [name for name in table if name not in cohort.target_names]
+
+
 def relate_to_motion(cohort: Cohort, X: Any, graphs: Graphs, transformer: Any) -> dict[str, Any] | None:
     """Return QC-FC before and after the scans' covariates are removed, if they carry their motion.
 
@@ -107,7 +115,7 @@ def relate_to_motion(cohort: Cohort, X: Any, graphs: Graphs, transformer: Any) -
     covariates = covariate_table(cohort.records)
     if (motion := next(filter(is_motion, covariates), None)) is None:
         return None
-    confounds = [name for name in covariates if name not in cohort.target_names]
+    confounds = other_covariates(cohort)
     stages: dict[str, Any] = {"All subjects": graphs}
     try:
         if transformer is not None:
@@ -139,8 +147,8 @@ def relate_to_motion(cohort: Cohort, X: Any, graphs: Graphs, transformer: Any) -
 
 
 def _acquisition(cohort: Cohort) -> pd.DataFrame:
-    usable, total, tr = np.array([(r.n_usable, r.n_frames, r.tr) for r in cohort.records], float).T
-    return pd.DataFrame({"Usable frames": usable, "Censored frames, %": 100 * (1 - usable / total), "TR, seconds": tr})
+    usable, censored, tr = acquisition_table(cohort.records).to_numpy().T
+    return pd.DataFrame({"Usable frames": usable, "Censored frames, %": 100 * censored, "TR, seconds": tr})
 
 
 def _describe_column(name: Any, values: pd.Series, groups: pd.Series) -> list[tuple]:

@@ -16,7 +16,8 @@ from skconn.benchmark.prose import describe
 from skconn.data.covariates import is_site
 from skconn.data.graphs import Graphs
 from skconn.inspection import associate_edges, compare_groups, unshaped_graphs
-from skconn.inspection.design import choose_covariates, make_design
+from skconn.inspection.covariates import choose_covariates
+from skconn.inspection.design import make_design
 from skconn.inspection.models import connectivity_of, fitted_steps
 from skconn.inspection.regions import carried
 from skconn.plotting import ConnectomeDisplay, MatrixDisplay

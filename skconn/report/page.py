@@ -16,6 +16,7 @@ import skconn
 from skconn.benchmark import acquisition
 from skconn.benchmark.cohort import Cohort, by_atlas, check_cohort, infer_task
 from skconn.benchmark.prose import describe
+from skconn.data.acquisition import protocols
 from skconn.data.covariates import CovariateWarning
 from skconn.data.scans import DeadRegionWarning
 from skconn.inspection.regions import check_networks
@@ -129,7 +130,7 @@ def _on_cohort(cohort: Cohort, excluded: pd.DataFrame | None) -> dict[str, Any]:
         "n_scans": len(cohort.records),
         "n_subjects": len(set(cohort.people)),
         "n_targets": len(cohort.target_names),
-        "strata": ["site"] * (cohort.sites is not None) + ["TR"] * (len({scan.tr for scan in cohort.records}) > 1),
+        "strata": ["site"] * (cohort.sites is not None) + ["TR"] * (len(set(protocols(cohort.records))) > 1),
         "cohort": tables.describe_groups(cohort),
         "sites": tables.count_by_site(cohort),
         "excluded": tables.list_exclusions(excluded, cohort) if has_exclusions else None,

@@ -10,9 +10,9 @@ from skconn.benchmark import make_model, run_benchmark, score_sites, summarize
 from skconn.benchmark.cohort import Cohort
 from skconn.benchmark.prose import format_numbers, format_scores
 from skconn.benchmark.scoring import METRICS, metrics_in
-from skconn.data.covariates import covariate_table
 from skconn.data.graphs import Graphs
 from skconn.plotting import BenchmarkDisplay, LearningCurveDisplay, PredictionDisplay
+from skconn.report.cohort import other_covariates
 from skconn.report.edges import MAX_TARGETS
 from skconn.report.figures import embed
 
@@ -28,7 +28,7 @@ def cross_validate(model: Any, cohort: Cohort, task: str, positive: Any, verbose
     if (n_folds := min(_N_FOLDS, pd.Series(targets.subjects).groupby(strata).nunique().min())) < 2:
         return None, None
     models = {"this model": model} | ({} if isinstance(cohort.X, Graphs) else {BASELINE: BASELINE})
-    covariates = [name for name in covariate_table(cohort.records) if name not in cohort.target_names]
+    covariates = other_covariates(cohort)
     if covariates and BASELINE in models:
         models["covariates"] = make_model("covariates", task=task, covariates=covariates)
     options = {"groups": targets.subjects, "sites": cohort.sites, "positive": positive, "verbose": verbose}

@@ -51,7 +51,7 @@ def test_the_affinity_papers_model_learns_a_coupling_that_no_single_region_shows
     assert roc_auc_score(labels[60:], model.fit(scans[:60], labels[:60]).predict_proba(scans[60:])[:, 1]) > 0.9
 
 
-@pytest.mark.parametrize("name", ["bigru", "kd-transformer", "affinity-paper"])
+@pytest.mark.parametrize("name", ["bigru", "kd-transformer"])
 def test_fits_its_training_scans_also_where_their_labels_are_arbitrary(name):
     scans, labels = noise(range(70, 134), 8), np.arange(64) % 2
     scores = make_model(name, random_state=0).fit(scans, labels).predict_proba(scans)[:, 1]

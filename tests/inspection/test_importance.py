@@ -162,3 +162,13 @@ def test_verdicts_on_arrows_reach_tests_importances_and_exports_but_not_the_lags
         assert_array_equal(table["undecided"], (table["channel"] == 0) & (table["target"] != table["source"] + 1))
     assert "undecided" not in compare_groups(graphs[:, 1], y)
     assert [edge[:2] for edge in to_networkx(graphs)[0].edges(data="undecided") if not edge[2]] == [(0, 1), (1, 2)]
+
+
+def test_a_fitted_regressors_targets_are_found_by_name():
+    graphs = np.random.default_rng(0).normal(size=(80, 4, 4))
+    y = pd.DataFrame({"age": graphs[:, 0, 1], "iq": graphs[:, 2, 3]})
+    model = SignedGCNRegressor(network=False).fit(graphs[:60], y[:60])
+    best = edge_importance(model, graphs[60:], y[["iq"]][60:], prefit=True).nlargest(1, "importance")
+    assert best[["source", "target", "group"]].to_numpy().tolist() == [[2, 3, "iq"]]
+    with pytest.raises(ValueError, match="not fitted on the target 'height'"):
+        edge_importance(model, graphs[60:], y["iq"][60:].rename("height"), prefit=True)

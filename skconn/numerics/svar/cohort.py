@@ -23,7 +23,7 @@ _MAX_REDUNDANCY_SCANS = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
+class PooledCohort:
     """What was measured, and from it the regions' own signals, at unit variance.
 
     Of those, all but `lagged_covariance` have `n_columns`, which hold the lags only where some regions lead others.
@@ -85,7 +85,7 @@ class Cohort:
             float(np.sum(correlations[: self.n_regions] ** 2)) / self.n_regions - self.n_regions / self.n_effective, 0
         )
 
-    def refined(self, weights: np.ndarray) -> "Cohort":
+    def refined(self, weights: np.ndarray) -> "PooledCohort":
         """Return the cohort with its common signals estimated again, under a graph's weights."""
         if not self.common.loadings.size:
             return self
@@ -112,7 +112,7 @@ class CohortGraph(NamedTuple):
     """Weights (n_columns, n_regions), which are exactly zero where there is no edge, and the cohort that they fit."""
 
     weights: np.ndarray
-    cohort: Cohort
+    cohort: PooledCohort
     converged: bool
 
     @property
@@ -120,7 +120,7 @@ class CohortGraph(NamedTuple):
         return self.weights[: self.cohort.n_regions] != 0
 
 
-def prepare_cohort(covariances: np.ndarray, n_frames: np.ndarray, scans: Iterable[Frames], n_lags: int) -> Cohort:
+def prepare_cohort(covariances: np.ndarray, n_frames: np.ndarray, scans: Iterable[Frames], n_lags: int) -> PooledCohort:
     """Return a cohort from its pools' covariances and frames, and its scans in the order in which to sample them."""
     n_regions = covariances.shape[1] // (n_lags + 1)
     mean = covariances.mean(axis=0).astype(np.float64)
@@ -133,7 +133,7 @@ def prepare_cohort(covariances: np.ndarray, n_frames: np.ndarray, scans: Iterabl
     n_effective = float(len(n_frames) / np.mean(1 / n_frames) / frames_per_one)
     n_skew = len(windows) / frames_per_one**0.75  # products of three signals forget their past sooner than those of two
     common = find_common_signals(innovations, n_effective)
-    return Cohort(covariances, mean, windows, innovations, common, n_effective, n_skew, n_scan_effective)
+    return PooledCohort(covariances, mean, windows, innovations, common, n_effective, n_skew, n_scan_effective)
 
 
 def all_edges(graph: CohortGraph, penalty: float) -> np.ndarray:

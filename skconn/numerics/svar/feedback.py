@@ -11,7 +11,7 @@ from scipy.optimize import Bounds, minimize
 
 from skconn._utils.jit import compiled, inner
 from skconn.numerics.svar import tuning
-from skconn.numerics.svar.cohort import Cohort, CohortGraph
+from skconn.numerics.svar.cohort import CohortGraph, PooledCohort
 from skconn.numerics.svar.families import residual_correlations, unit_filters
 from skconn.numerics.svar.orientation import SATURATION
 from skconn.numerics.svar.prices import link_floors
@@ -34,7 +34,7 @@ def _gaussian_moments() -> tuple[float, float, float]:
 _PER_SKEWNESS, _GAUSSIAN_MEAN, _PER_KURTOSIS = _gaussian_moments()
 
 
-class Fit(NamedTuple):
+class Optimum(NamedTuple):
     """Weights (n_columns, n_regions), with the skewness of their residuals."""
 
     weights: np.ndarray
@@ -42,12 +42,12 @@ class Fit(NamedTuple):
     converged: bool
 
 
-def learn_feedback(cohort: Cohort, penalty: float) -> CohortGraph:
+def learn_feedback(cohort: PooledCohort, penalty: float) -> CohortGraph:
     """Return a cohort's graph, which may have loops."""
     n_regions, error = cohort.n_regions, cohort.n_effective**-0.5
     zero, ridge = np.zeros((cohort.n_columns, n_regions)), tuning.FIRST_RIDGE
 
-    def lasso(skew: np.ndarray) -> Fit:
+    def lasso(skew: np.ndarray) -> Optimum:
         free = _strongest(cohort.partial_correlations, max(2 * error, np.sqrt(tuning.MIN_SHARE)))
         return Likelihood(cohort, skew, ridge).maximize(zero, free, zero + tuning.FIRST_L1)
 
@@ -109,7 +109,7 @@ class Likelihood:
     `skew` is the skewness that each residual's density is given, and `ridge` is on the asymmetry of the weights.
     """
 
-    def __init__(self, cohort: Cohort, skew: np.ndarray, ridge: float) -> None:
+    def __init__(self, cohort: PooledCohort, skew: np.ndarray, ridge: float) -> None:
         self._ridge = ridge
         self._covariance, self._columns, self._skew = cohort.covariance, np.ascontiguousarray(cohort.windows.T), skew
 
@@ -132,7 +132,7 @@ class Likelihood:
         loss += self._ridge / 4 * float(np.vdot(asymmetry, asymmetry)) - np.log(np.abs(diagonal)).sum()
         return loss, gradient, skewness
 
-    def maximize(self, start: np.ndarray, free: np.ndarray, l1: np.ndarray) -> Fit:
+    def maximize(self, start: np.ndarray, free: np.ndarray, l1: np.ndarray) -> Optimum:
         """Return the best weights where `free`, under an L1 penalty, as a positive part less a negative one."""
         targets, sources = (np.ascontiguousarray(index) for index in np.nonzero(free.T))
         values, l1 = start[sources, targets], np.tile(l1[sources, targets], (2, 1))
@@ -157,7 +157,7 @@ class Likelihood:
             values, converged = _FIRST_STEP * np.subtract(*result.x.reshape(2, -1)), result.nit < _MAX_STEPS
         weights = np.zeros(free.shape)
         weights[sources, targets] = values
-        return Fit(weights, self.loss(values, sources, targets)[2], converged)
+        return Optimum(weights, self.loss(values, sources, targets)[2], converged)
 
 
 def _grows(weights: np.ndarray) -> bool:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from skconn import __version__
-from skconn.numerics.svar.cohort import Cohort, CohortGraph
+from skconn.numerics.svar.cohort import CohortGraph, PooledCohort
 from skconn.numerics.svar.families import Families, complete_parents, regress, ridge_for, solve_families
 from skconn.numerics.svar.moments import scan_moments
 from skconn.numerics.svar.pools import Pools, single_pool
 from skconn.numerics.svar.search import Structure, search_structure
 
 
-class Settings(NamedTuple):
+class SolverSettings(NamedTuple):
     """All that a solution depends on beside the signals, and so the rest of its key in a cache."""
 
     n_lags: int
@@ -24,7 +24,7 @@ class Settings(NamedTuple):
     version: str = __version__
 
 
-def find_structures(batch: Sequence[Pools], settings: Settings, with_floor: bool = False) -> list[Structure]:
+def find_structures(batch: Sequence[Pools], settings: SolverSettings, with_floor: bool = False) -> list[Structure]:
     """Return the structure of each item of a batch, from the chosen solver."""
     if settings.solver == "search":
         return [search_structure(pools, settings.penalty, with_floor) for pools in batch]
@@ -33,13 +33,13 @@ def find_structures(batch: Sequence[Pools], settings: Settings, with_floor: bool
     return descend_structures(batch, settings.penalty, settings.device)
 
 
-def learn_dag(cohort: Cohort, settings: Settings) -> CohortGraph:
+def learn_dag(cohort: PooledCohort, settings: SolverSettings) -> CohortGraph:
     """Return a cohort's DAG."""
     ((parents, converged),) = find_structures([cohort.pools], settings, with_floor=True)
     return CohortGraph(regress(cohort.covariance, parents), cohort, converged)
 
 
-def solve_separately(batch: Sequence[np.ndarray], settings: Settings) -> list[Families]:
+def solve_separately(batch: Sequence[np.ndarray], settings: SolverSettings) -> list[Families]:
     """Return each scan's weights, on a structure of its own."""
     orders = [_canonical_order(signals) for signals in batch]
     moments = [scan_moments(signals[:, order], settings.n_lags) for signals, order in zip(batch, orders, strict=True)]

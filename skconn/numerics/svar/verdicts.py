@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skconn.numerics.svar import tuning
-from skconn.numerics.svar.cohort import Cohort, CohortGraph
+from skconn.numerics.svar.cohort import CohortGraph, PooledCohort
 from skconn.numerics.svar.families import residual_correlations, unit_filters
 from skconn.numerics.svar.orientation import SATURATION
 
@@ -72,7 +72,7 @@ def _nearby_misfit(edges: np.ndarray, misfits: np.ndarray) -> np.ndarray:
     return np.sum(nearby * misfits**2, axis=0) / np.maximum(nearby.sum(axis=0), 1)
 
 
-def _skew_instruments(cohort: Cohort, filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _skew_instruments(cohort: PooledCohort, filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the same two sums as `estimate`, with each residual's square as the input of its region."""
     residuals = cohort.windows @ filters.astype(np.float32)
     residuals /= np.sqrt(np.einsum("ti,ti->i", residuals, residuals) / len(residuals) + np.float32(1e-9))
