@@ -15,6 +15,7 @@ from benchmarks.length import CHANGES
 from skconn import AffinityConnectivity, FunctionalConnectivity, SignedGCNClassifier, SVARDagConnectivity
 from skconn.benchmark import make_model
 from skconn.datasets import make_cohort
+from skconn.inspection import compare_groups
 from skconn.numerics.covariance import complete_covariance
 from skconn.numerics.frames import Frames
 from skconn.numerics.matrices import whitened_log
@@ -72,6 +73,21 @@ def test_regions_that_many_scans_lack_change_no_other_node_feature(cohort):
     usual = np.asarray(model.fit_transform(cohort))
     changes = [(graphs - graphs.mean(axis=0))[:, 32:].ravel() for graphs in (whole, usual)]
     assert np.corrcoef(changes)[0, 1] > 0.8
+
+
+def test_regions_that_many_scans_lack_change_no_other_affinity(cohort):
+    lacking = [CHANGES["many dead"](scan, None) for scan in cohort[:10]]
+    model = AffinityConnectivity(2, output="matrix", random_state=0).fit([*cohort[10:30], *lacking])
+    whole, partial = (np.asarray(model.transform(scans)) for scans in (cohort[:10], lacking))
+    assert_allclose(partial[:, :32, :32], whole[:, :32, :32], atol=1e-4)
+    assert whole[:, 32:, :32].all()
+
+
+def test_groups_whose_lengths_do_not_overlap_are_refused_where_graphs_follow_frames(cohort):
+    y = np.arange(100) % 2
+    X = [scan[: 150 - 30 * label - index // 4] for index, (scan, label) in enumerate(zip(cohort, y, strict=True))]
+    with pytest.raises(ValueError, match="usable frames"):
+        compare_groups(FunctionalConnectivity("partial correlation").fit_transform(X), y)
 
 
 def test_a_region_at_the_edge_of_coverage_does_not_swamp_the_block_with_amplitudes(cohort):

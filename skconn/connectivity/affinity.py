@@ -25,7 +25,7 @@ from skconn.nn.affinity_pooled import PooledAffinityNetwork
 from skconn.nn.runtime import check_device, initialize, make_generator, one_torch_thread, restore, to_tensor, weights_of
 from skconn.numerics.frames import MAX_SAMPLED, Frames, sample_frames
 from skconn.numerics.length import fit_length_bias, halving_sample, in_eigenbasis, remove_length_bias
-from skconn.numerics.signals import standardize
+from skconn.numerics.signals import patchy_regions, standardize
 from skconn.numerics.whitening import fit_whitener, whiten
 
 NETWORKS: dict[str, type[AffinityNetwork]] = {"pooled": PooledAffinityNetwork, "paper": PaperAffinityNetwork}
@@ -190,6 +190,7 @@ class AffinityConnectivity(ConnectivityTransformer):
         self.bridges_gaps_ = getattr(self.pretrained, "bridges_gaps_", True)
         self.positions_ = _mean_positions(scans)
         sample = sample_frames([scan.signals for scan in scans])
+        self.patchy_ = patchy_regions(np.array([frames.live for frames in sample.values()]))
         if self.pretrained is None:
             unseen = self._pretrain(scans, sample)
         else:
@@ -279,10 +280,17 @@ class AffinityConnectivity(ConnectivityTransformer):
     def _rows(self, scans: list[Scan], layouts: dict[str, Layout], reusable: Any) -> Iterator[Row]:
         edges = self._edges()
 
+        def measure(frames: Frames, scan: Scan, network: AffinityNetwork) -> np.ndarray:
+            affinities = self._affinities(frames, scan.positions, network, edges)
+            return remove_length_bias(affinities, frames.variance, self.length_bias_, frames.gaps)
+
         def row(item: tuple[Scan, Frames | None], network: AffinityNetwork) -> Row:
             frames = item[1] or Frames(item[0].signals)
-            affinities = self._affinities(frames, item[0].positions, network, edges)
-            affinities = remove_length_bias(affinities, frames.variance, self.length_bias_, frames.gaps)
+            # An affinity depends on all regions, so patchy ones enter only their own.
+            affinities = measure(frames.without(self.patchy_), item[0], network)
+            if (frames.live & self.patchy_).any():
+                own = ~edges.among(~self.patchy_)
+                affinities[:, own] = measure(frames, item[0], network)[:, own]
             if not frames.live.all():
                 affinities *= edges.pack(np.outer(frames.live, frames.live))
             matrix = self.component_ @ affinities

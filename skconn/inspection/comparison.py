@@ -310,8 +310,14 @@ class _Test:
                 " These graphs shift with their scans' usable frames and dead regions: make those alike in all scans, "
                 "or use the default SVARDagConnectivity or FunctionalConnectivity."
             )
-        if self.nuisance.n_free < 2 or share < 1e-10:
+        if self.nuisance.n_free < 2 or share < 1e-10 or (self.cohort.follows_frames and self._lengths_separate()):
             raise ValueError(f"{terms} leave nothing of y to test. {mend}")
         if share < _LITTLE_LEFT:
             message = f"{terms} leave only {share:.1%} of y's variance, so the test can find little. {mend}"
             warnings.warn(message, AcquisitionWarning, stacklevel=5)
+
+    def _lengths_separate(self) -> bool:
+        """Tell whether all of a group's scans are shorter, or longer, than all others, so that any fit extrapolates."""
+        lengths = self.design.average(np.array([[record.n_frames] for record in self.cohort.records], float))[:, 0]
+        groups = [] if self.are_numbers else [(lengths[inside], lengths[~inside]) for inside in self.labels.T > 0.5]
+        return any(own.max() < others.min() or own.min() > others.max() for own, others in groups)

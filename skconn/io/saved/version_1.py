@@ -59,7 +59,9 @@ _UPGRADES: dict[str, Callable[[Any], None]] = {
     "SignedGCNClassifier": _graph_classifier,
     "TaskAwareDagPipeline": _loop,
     "SVARDagConnectivity": lambda estimator: vars(estimator).update(weight_state_={}, decided_=None, neighbours_=None),
-    "AffinityConnectivity": lambda estimator: vars(estimator).update(length_bias_=None, bridges_gaps_=False),
+    "AffinityConnectivity": lambda estimator: vars(estimator).update(
+        length_bias_=None, bridges_gaps_=False, patchy_=np.zeros(1, bool)
+    ),
     "KDTransformerClassifier": lambda estimator: vars(estimator).update(readout="mean"),
     "ConfoundRemover": lambda estimator: vars(estimator).update(view_coefs_={}),
 }
