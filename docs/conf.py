@@ -13,6 +13,7 @@ extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autos
 exclude_patterns = ["_build", "_templates", "figures"]
 templates_path = ["_templates"]
 default_role = "py:obj"
+suppress_warnings = ["ref.ref"]  # Inherited docstrings refer to labels in scikit-learn's guide.
 
 html_theme = "furo"
 html_title = f"skconn {release}"
