@@ -111,7 +111,7 @@ def plain_adam(scans: list) -> list:
 
 def score(learner: Callable, scans: list, truths: list) -> tuple[str, str]:
     graphs, seconds = timed(learner, scans)
-    return f"{np.mean(list(map(f1, graphs, truths))):.2f}", f"{1000 * seconds / len(scans):,.1f}"
+    return f"{np.mean(list(map(f1, graphs, truths, strict=True))):.2f}", f"{1000 * seconds / len(scans):,.1f}"
 
 
 def measure_simulations() -> None:

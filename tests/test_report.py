@@ -62,7 +62,7 @@ def cohort():
 
 
 def linear(connectivity):
-    return make_pipeline(connectivity, LogisticRegression(C=3.5))
+    return make_pipeline(connectivity, LogisticRegression(alpha=3.5))
 
 
 def test_a_fitted_model_is_scored_beside_the_baseline_and_its_planted_edge_leads(report, cohort):
@@ -75,7 +75,7 @@ def test_a_fitted_model_is_scored_beside_the_baseline_and_its_planted_edge_leads
     assert scores["this model"].startswith(f"{expected:.3f}")
     assert set(page.tables["edges"][1][:3:2]) == {cohort.region_names[i] for i in cohort.effect_edges[0]}
     for phrase in [
-        "C: 3.5",
+        "alpha: 3.5",
         "kind: partial correlation",
         "5 stratified folds",
         f"numpy {np.__version__}",

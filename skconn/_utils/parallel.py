@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import effective_n_jobs, parallel_config
 from joblib.externals.loky.process_executor import TerminatedWorkerError
@@ -13,9 +13,6 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @lru_cache(maxsize=1)
@@ -58,12 +55,12 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def progress(items: Iterable[Item], description: str, verbose: int, total: int | None = None) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], description: str, verbose: int, total: int | None = None) -> Iterable[Item]:
     """Show a progress bar on stderr while `items` are consumed, if `verbose`."""
     return tqdm(items, desc=description, total=total, leave=False) if verbose else items
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result],
     items: Sequence[Item],
     *,
@@ -95,7 +92,7 @@ def parallel_map(
         yield from progress(results, description, verbose, len(items))
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item], **options: Any) -> list[Result]:
+def thread_map[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], **options: Any) -> list[Result]:
     """Return `parallel_map`'s results, always from threads, for work on data too large to send to a process."""
     with parallel_config(backend="threading"):
         return list(parallel_map(function, items, **options))
@@ -122,10 +119,10 @@ def _outlasting_crashes(
             yield on_crash(items[index], RuntimeError("It killed the process that ran it, as for lack of memory."))
 
 
-def _numbered(function: Callable[[Item], Result], index: int, item: Item) -> tuple[int, Result]:
+def _numbered[Item, Result](function: Callable[[Item], Result], index: int, item: Item) -> tuple[int, Result]:
     return index, function(item)
 
 
-def _call_on_one_thread(function: Callable[[Item], Result], item: Item) -> Result:
+def _call_on_one_thread[Item, Result](function: Callable[[Item], Result], item: Item) -> Result:
     with one_blas_thread():
         return function(item)

@@ -53,12 +53,12 @@ class Cohort:
 
         if isinstance(self.X, Graphs):
             graphs = self.X.select(scans)
-            graphs.scans = list(map(describe, graphs.scans, scans))
+            graphs.scans = list(map(describe, graphs.scans, scans, strict=True))
             return graphs
         X = _safe_indexing(self.X, scans)
         packages = {package_of(part) for part in [model, *model.get_params().values()]}
         if "skconn" in packages:
-            return list(map(describe, X, scans))
+            return list(map(describe, X, scans, strict=True))
         return as_arrays(X) if "nilearn" in packages else X
 
 

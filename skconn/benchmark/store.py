@@ -38,7 +38,7 @@ class FoldStore:
         """Return a fold's outcome, or None where it is absent or damaged."""
         try:
             return json.loads(self._path(model, split).read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def write(self, model: str, split: Split, outcome: dict[str, Any]) -> None:

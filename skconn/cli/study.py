@@ -36,7 +36,7 @@ def read_study(
         print(f"Excluded {len(cohort.excluded)} of {n_read} scans{counts}.", file=sys.stderr)
     if cohort.get("table") is not None:
         known = _acquisition(cohort.table, labels, [*args.covariates, *covariates]).to_dict("index")
-        cohort.scans = _change(cohort.scans, lambda scans, _: list(map(_carrying, scans, known.values())))
+        cohort.scans = _change(cohort.scans, lambda scans, _: list(map(_carrying, scans, known.values(), strict=True)))
     if args.regions:
         n_atlases = len(cohort.scans[0]) if has_atlases(cohort.scans) else 1
         if len(args.regions) != n_atlases:

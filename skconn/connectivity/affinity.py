@@ -141,7 +141,7 @@ class AffinityConnectivity(ConnectivityTransformer):
         architecture: str = "pooled",
         prior: Any = None,
         prior_weight: float = 0.1,
-        pretrained: "AffinityConnectivity | None" = None,
+        pretrained: AffinityConnectivity | None = None,
         max_epochs: int | None = None,
         learning_rate: float | None = None,
         output: str = "graph",
@@ -225,7 +225,7 @@ class AffinityConnectivity(ConnectivityTransformer):
         self.weights_ = weights_of(network)
         return self._reconstruct([scans[index] for index in held_out]).correlation
 
-    def _adopt(self, pretrained: "AffinityConnectivity") -> None:
+    def _adopt(self, pretrained: AffinityConnectivity) -> None:
         if not hasattr(pretrained, "weights_"):
             raise NotFittedError(
                 "pretrained must be a fitted AffinityConnectivity. Fit it first. A parameter grid clones its values, "

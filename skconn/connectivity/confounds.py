@@ -44,6 +44,7 @@ class CovariateEncoder(TakesStacksMixin, TransformerMixin, BaseEstimator):
 
     Examples
     --------
+    >>> from skconn import Scan
     >>> scans = [Scan(np.eye(8), covariates={"site": s, "age": a}) for s, a in zip("AABB", [8, 12, 8, 12])]
     >>> CovariateEncoder().set_output(transform="pandas").fit_transform(scans).head(3)
        site=A  site=B  age
@@ -121,7 +122,7 @@ class ConfoundRemover(ConnectivityAdjuster):
 
     Examples
     --------
-    >>> from skconn import FunctionalConnectivity
+    >>> from skconn import FunctionalConnectivity, Scan
     >>> signals = np.random.default_rng(0).normal(size=(6, 50, 4))
     >>> scans = [Scan(scan, covariates={"site": site}) for scan, site in zip(signals, "AAABBB")]
     >>> graphs = ConfoundRemover(FunctionalConnectivity(output="matrix"), "site").fit_transform(scans)

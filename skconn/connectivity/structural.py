@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -38,7 +38,6 @@ from skconn.numerics.svar.weights import CohortModel, fit_cohort_model, fit_neig
 if TYPE_CHECKING:
     import pandas as pd
 
-Result = TypeVar("Result")
 
 _MAX_COLUMNS = 10_000  # of the lagged covariance: 0.4 GB
 _MAX_BATCH_ENTRIES = 2**22
@@ -303,7 +302,7 @@ class StructuralConnectivity(ConnectivityTransformer):
 
         return self._solve_each(scans, reusable or {}, rows)
 
-    def _solve_each(
+    def _solve_each[Result](
         self,
         scans: list[Scan],
         sample: dict[int, Frames],
@@ -330,7 +329,7 @@ class StructuralConnectivity(ConnectivityTransformer):
         model, frames = self._model(), [Frames(scan.signals) for scan in scans]
         return list(map(model.solve, frames)), [model.moments(one).covariance for one in frames]
 
-    def _map(
+    def _map[Result](
         self, function: Callable[[list], Iterable[Result]], items: list, n_jobs: int | None, verbose: int
     ) -> Iterator[Result]:
         """Yield a result for each scan from batches, which save the gradient solver time, and joblib too."""

@@ -19,15 +19,15 @@ class Layout:
     symmetric: bool = False  # each entry stands for its mirror image too
 
     @classmethod
-    def dense(cls, *shape: int) -> "Layout":
+    def dense(cls, *shape: int) -> Layout:
         return cls(shape, np.arange(prod(shape)))
 
     @classmethod
-    def where(cls, mask: np.ndarray, symmetric: bool = False) -> "Layout":
+    def where(cls, mask: np.ndarray, symmetric: bool = False) -> Layout:
         return cls(mask.shape, np.flatnonzero(np.triu(mask) if symmetric else mask), symmetric)
 
     @classmethod
-    def triangle(cls, n_regions: int, diagonal: bool = True) -> "Layout":
+    def triangle(cls, n_regions: int, diagonal: bool = True) -> Layout:
         return _triangle(n_regions, diagonal)
 
     @cached_property
@@ -97,7 +97,7 @@ class Block:
     def prior_share(self, are_numbers: bool) -> float:
         return self.share * (self.for_numbers if are_numbers else 1)
 
-    def take(self, scans: np.ndarray | slice) -> "Block":
+    def take(self, scans: np.ndarray | slice) -> Block:
         return replace(self, values=self.values[scans], live=None if self.live is None else self.live[scans])
 
     def batches(self) -> Iterator[slice]:
@@ -118,7 +118,7 @@ class Block:
             values[scan, missing] = np.nan
         return values
 
-    def filled(self, means: np.ndarray | None = None) -> "Block":
+    def filled(self, means: np.ndarray | None = None) -> Block:
         """Return the block with each missing entry at its mean: in the whole array `means`, or over the other scans."""
         if self.live is None or self.live.all():
             return self
@@ -131,7 +131,7 @@ class Block:
             values[scan, missing] = fill[missing]
         return replace(self, values=values, live=None)
 
-    def compact(self) -> "Block":
+    def compact(self) -> Block:
         """Return a dense matrix block without the entries that are zero in all scans, or that mirror others."""
         if len(self.layout.shape) != 2 or len(self.layout.entries) < prod(self.layout.shape):
             return self

@@ -98,7 +98,7 @@ class Encoding(NamedTuple):
     @classmethod
     def fit(
         cls, scans: Sequence[Scan | Record], names: Sequence[str] | None, categorical: Sequence[str] = ()
-    ) -> "Encoding":
+    ) -> Encoding:
         """Learn the encoding of `names`, or of all that the scans carry."""
         table, subjects = covariate_table(scans, names), subjects_of(scans)
         if table.columns.empty:

@@ -84,7 +84,7 @@ class Graphs(ActsAsArray):
         live: np.ndarray | None = None,
         channels: Sequence[str] | None = None,
         **traits: Any,
-    ) -> "Graphs":
+    ) -> Graphs:
         """Wrap a stack without copying it. The last channel holds the node features, and those before it edges."""
         n_channels = array.shape[1] if array.ndim == 4 else 1
         shares = channel_shares(channels or [*(f"channel {k}" for k in range(n_channels - 1)), "nodes"])
@@ -134,11 +134,11 @@ class Graphs(ActsAsArray):
         """That of the array."""
         return (self._blocks[self.channels[0]].values if self._array is None else self._array).dtype
 
-    def with_blocks(self, blocks: Mapping[str, Block], **traits: Any) -> "Graphs":
+    def with_blocks(self, blocks: Mapping[str, Block], **traits: Any) -> Graphs:
         """Return graphs of the same scans, with these blocks added or replaced."""
         return Graphs(self.blocks | dict(blocks), self.scans, self.channels, ndim=self.ndim, **self.traits | traits)
 
-    def select(self, scans: np.ndarray) -> "Graphs":
+    def select(self, scans: np.ndarray) -> Graphs:
         """Return a copy of some scans' graphs, given their indices."""
         blocks = {name: block.take(scans) for name, block in self.blocks.items()}
         return Graphs(blocks, [self.scans[scan] for scan in scans], self.channels, ndim=self.ndim, **self.traits)
@@ -157,11 +157,11 @@ class Graphs(ActsAsArray):
             for matrix, live, record in zip(self, self.live, self.scans, strict=True)
         ]
 
-    def copy(self, order: Any = None) -> "Graphs":
+    def copy(self, order: Any = None) -> Graphs:
         """Return graphs that share no values with these."""
         return self.select(np.arange(len(self)))
 
-    def astype(self, dtype: DTypeLike, copy: bool = True, **options: Any) -> "Graphs":
+    def astype(self, dtype: DTypeLike, copy: bool = True, **options: Any) -> Graphs:
         """Return the graphs as another type of number."""
         blocks = self.blocks.items()
         return self.with_blocks({name: replace(b, values=b.values.astype(dtype, copy=copy)) for name, b in blocks})
@@ -169,7 +169,7 @@ class Graphs(ActsAsArray):
     def __repr__(self) -> str:
         return f"Graphs({np.array2string(np.asarray(self), prefix='Graphs(')}, channels={self.channels})"
 
-    def __copy__(self) -> "Graphs":
+    def __copy__(self) -> Graphs:
         return self.copy()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -185,12 +185,12 @@ class Graphs(ActsAsArray):
                 self._checksums = _checksums(self._array)
         return np.array(self._array, dtype=dtype, copy=copy)
 
-    def __deepcopy__(self, memo: dict) -> "Graphs":
+    def __deepcopy__(self, memo: dict) -> Graphs:
         twin = self.copy()
         twin.scans = deepcopy(self.scans, memo)
         return twin
 
-    def _with_values(self, array: np.ndarray, scans: np.ndarray | None = None) -> "Graphs":
+    def _with_values(self, array: np.ndarray, scans: np.ndarray | None = None) -> Graphs:
         scans = np.arange(len(self)) if scans is None else scans
         blocks = {
             name: replace(block, live=self.live[scans]) if name in self.channels else block.take(scans)
@@ -200,11 +200,11 @@ class Graphs(ActsAsArray):
         graphs._array, graphs._checksums = array, None if self._checksums is None else self._checksums[scans]
         return graphs
 
-    def _with_channels(self, array: np.ndarray, sources: Sequence["Graphs"]) -> "Graphs":
+    def _with_channels(self, array: np.ndarray, sources: Sequence[Graphs]) -> Graphs:
         live = np.logical_and.reduce([source.live for source in sources])
         return Graphs.from_array(array, self.scans, live, **_joint_traits(sources))
 
-    def _rearranged(self, array: np.ndarray, origin: Origin) -> "Graphs":
+    def _rearranged(self, array: np.ndarray, origin: Origin) -> Graphs:
         scans, channels, regions, is_transposed = origin
         names = tuple(self.channels[channel] for channel in channels)
         if not is_transposed and names == self.channels and np.array_equal(regions, np.arange(self.shape[-1])):
@@ -220,7 +220,7 @@ class Graphs(ActsAsArray):
             **self.traits | {"decided": decided},
         )
 
-    def _followed_by(self, others: Sequence["Graphs"]) -> "Graphs":
+    def _followed_by(self, others: Sequence[Graphs]) -> Graphs:
         parts = [self, *others]
         blocks, scans = [part.blocks for part in parts], [record for part in parts for record in part.scans]
         if any(one.keys() != blocks[0].keys() for one in blocks):

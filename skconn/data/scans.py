@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -49,10 +49,10 @@ class Record(_Named):
     checksum: int | None = field(default=None, repr=False)  # tells a subject's scans apart
     solution: Any = field(default=None, repr=False)  # the scan's own structure, which is costly to find again
 
-    def with_solution(self, solution: Any) -> "Record":
+    def with_solution(self, solution: Any) -> Record:
         return self if solution is None else replace(self, solution=solution)
 
-    def of_regions(self, regions: np.ndarray) -> "Record":
+    def of_regions(self, regions: np.ndarray) -> Record:
         """Return the record of a graph of some regions, given their indices."""
         names = self.region_names and tuple(np.array(self.region_names, object)[regions])
         networks = self.networks and tuple(np.array(self.networks, object)[regions])
@@ -166,7 +166,7 @@ class Matrix(Scan):
         )
 
 
-Scans: TypeAlias = Sequence[Scan | ArrayLike] | np.ndarray
+type Scans = Sequence[Scan | ArrayLike] | np.ndarray
 
 
 def as_scans(X: Scans) -> list[Scan]:

@@ -56,7 +56,7 @@ class Targets(NamedTuple):
         """The indices of the scans that have weight, and some known target."""
         return np.flatnonzero((self.weights > 0) & ~np.isnan(self.values).all(axis=1))
 
-    def subset(self, scans: np.ndarray) -> "Targets":
+    def subset(self, scans: np.ndarray) -> Targets:
         return Targets(self.values[scans], self.weights[scans], self.subjects[scans], self.classes)
 
 

@@ -36,7 +36,7 @@ class Design:
     subjects: np.ndarray  # of each unit
 
     @classmethod
-    def of_subjects(cls, targets: Targets) -> "Design":
+    def of_subjects(cls, targets: Targets) -> Design:
         """Return the subjects whose target is known, all in one block."""
         scans = np.flatnonzero(~np.isnan(targets.strata))
         units, subjects = pd.factorize(targets.subjects[scans])

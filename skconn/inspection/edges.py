@@ -22,14 +22,14 @@ class Contrasts(NamedTuple):
     are_named: bool = True  # or else the numbers came as a bare array
 
     @classmethod
-    def of_classes(cls, classes: np.ndarray, positive: Any) -> "Contrasts":
+    def of_classes(cls, classes: np.ndarray, positive: Any) -> Contrasts:
         """The positive class against the rest, or each class where none is positive."""
         chosen = positive_class(classes, positive)
         columns = np.arange(len(classes)) if chosen is None else np.array([classes.tolist().index(chosen)])
         return cls(columns, classes[columns], [name_contrast(classes, group) for group in classes[columns].tolist()])
 
     @classmethod
-    def of_numbers(cls, y: Any) -> "Contrasts":
+    def of_numbers(cls, y: Any) -> Contrasts:
         """Each column of numbers, by the name that a Series or DataFrame gives it."""
         is_unnamed_column = np.ndim(y) == 1 and getattr(y, "name", None) is None
         names = ["y"] if is_unnamed_column else list(pd.DataFrame(y))

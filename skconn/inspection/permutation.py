@@ -45,7 +45,7 @@ class Nuisance:
     def leverage(self) -> np.ndarray:
         return 1 / np.bincount(self._blocks)[self._blocks] + (self._basis**2).sum(axis=1)
 
-    def among(self, units: np.ndarray) -> "Nuisance":
+    def among(self, units: np.ndarray) -> Nuisance:
         """Return the same terms for the units of a mask."""
         return self if units.all() else Nuisance(self._blocks[units], self._covariates[units])
 

@@ -114,7 +114,7 @@ def _holds_series(file: File) -> bool:
     """Beside matrices lie lists of regions and maps of one row, whose names do not tell them from scans."""
     try:
         values = read_content(file, transpose=False).values if file.layout is PLAIN else None
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return values is None or (max(values.shape) >= MIN_FRAMES and min(values.shape) > 1 and not is_matrix(values))
 

@@ -113,7 +113,9 @@ def _conn_content(variables: dict[str, np.ndarray]) -> Content:
         return Content(variables["Z"][:, : len(names)], names, centres if located.all() else None)
 
     # Covariates follow the regions, and have neither a position nor a source.
-    n_regions = max(np.flatnonzero(located).max(initial=-1) + 1, np.size(variables.get("source", ()))) or len(names)
+    n_regions = max(int(np.flatnonzero(located).max(initial=-1)) + 1, np.size(variables.get("source", ()))) or len(
+        names
+    )
     series = variables["data"].ravel()
     regions = [
         region

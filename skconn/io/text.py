@@ -131,7 +131,7 @@ def _parse_untidy(lines: dict[int, str], separator: str, header: Header, labels:
     rows = {number: cells[:width] for number, cells in rows.items() if len(cells) >= width}
     while separator == "\t" and not (header or labels or any(cells[0] for cells in rows.values())):
         rows, room, width = {number: cells[1:] for number, cells in rows.items()}, room - 1, width - 1
-    tidy = ["\t".join(map(_AS_NAN.get, cells, cells)) for cells in rows.values()]
+    tidy = ["\t".join(map(_AS_NAN.get, cells, cells, strict=True)) for cells in rows.values()]
     if any("," in row for row in tidy):
         _check_decimal_commas(rows, labels)
         tidy = [row.replace(",", ".") for row in tidy]

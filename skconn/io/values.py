@@ -27,7 +27,7 @@ _WITH_POINT, _WITH_COMMA = (
 def read_column(column: str, rows: Sequence[Row], report: Report) -> list[Any]:
     """Return a column's value in each row: numbers, or text with each word in its most common case; NaN if missing."""
     raw = [row.cells.get(column, "") for row in rows]
-    cells = list(map({cell: tidy(cell) for cell in set(raw)}.get, raw, raw))
+    cells = list(map({cell: tidy(cell) for cell in set(raw)}.get, raw, raw, strict=True))
     missing = _MISSING - {"-"} if "+" in cells else _MISSING
     counts = Counter({cell: count for cell, count in Counter(cells).items() if cell.lower() not in missing})
     unknown = list(filter(_NOT_YET.fullmatch, counts))

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +13,7 @@ from torch import Tensor, nn
 
 from skconn.nn.random import InitializeFrom
 
-Module = TypeVar("Module", bound=nn.Module)
-Weights: TypeAlias = dict[str, np.ndarray]
+type Weights = dict[str, np.ndarray]
 
 # torch loads a GPU's linear algebra on the first call, and fails if two threads make that call at once.
 _FIRST_CALL = threading.Lock()
@@ -61,7 +60,9 @@ def to_tensor(array: np.ndarray, device: torch.device | str) -> Tensor:
     return torch.from_numpy(array if array.flags.writeable else array.copy()).to(device)
 
 
-def initialize(build: Callable[[], Module], generator: torch.Generator, device: torch.device | str) -> Module:
+def initialize[Module: nn.Module](
+    build: Callable[[], Module], generator: torch.Generator, device: torch.device | str
+) -> Module:
     """Build a module with initial weights from `generator`, the same on every device."""
     with InitializeFrom(generator):
         return build().to(device)
@@ -72,7 +73,7 @@ def weights_of(module: nn.Module) -> Weights:
     return {name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()}
 
 
-def restore(build: Callable[[], Module], weights: Weights, device: torch.device | str) -> Module:
+def restore[Module: nn.Module](build: Callable[[], Module], weights: Weights, device: torch.device | str) -> Module:
     """Build a frozen module, in evaluation mode, from stored weights."""
     module = initialize(build, torch.Generator(), "cpu")
     module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()}, assign=True)

@@ -137,7 +137,7 @@ class WideGCN(SignedNetwork):
     sends a code of its own, by which its neighbours read the weights of their edges. `prepare` must precede training.
     """
 
-    head: "LinearHead"
+    head: LinearHead
     projection: Tensor
     mean_propagations: Tensor
     code_gain: Tensor

@@ -36,18 +36,18 @@ class Frames:
         steps = np.diff(np.flatnonzero(self.usable))
         return np.count_nonzero((steps > 1) & (steps <= 1 + _SHORT_GAP)) / self.n_usable
 
-    def thinned(self, seed: int) -> "Frames":
+    def thinned(self, seed: int) -> Frames:
         """Return the scan with a quarter of its frames censored, here and there."""
         kept = np.random.default_rng(seed).permutation(len(self.usable)) % 4 > 0
         return Frames(np.where((self.usable & kept)[:, np.newaxis], self.scores, np.nan))
 
-    def without(self, regions: np.ndarray) -> "Frames":
+    def without(self, regions: np.ndarray) -> Frames:
         """Return the scan with a mask's regions dead, unless that would leave fewer than two."""
         if not (self.live & regions).any() or (self.live & ~regions).sum() < 2:
             return self
         return Frames(np.where(np.outer(self.usable, ~regions), self.scores, np.nan))
 
-    def halves(self) -> list["Frames"]:
+    def halves(self) -> list[Frames]:
         """Return the two stretches that hold half the usable frames each."""
         signals = np.where(self.usable[:, np.newaxis], self.scores, np.nan)
         return [Frames(half) for half in np.split(signals, [np.flatnonzero(self.usable)[self.n_usable // 2]])]

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ with needs_extra("images"):
     from nibabel.filebasedimages import ImageFileError
     from nibabel.spatialimages import HeaderDataError, SpatialImage
 
-ImageLike: TypeAlias = str | os.PathLike | SpatialImage
+ImageLike = str | os.PathLike | SpatialImage
 
 MAX_VALUES = 2**32
 SECONDS_PER_UNIT = {"msec": 1e-3, "usec": 1e-6}
@@ -80,7 +80,7 @@ class Image:
     def _reporting_damage(self) -> Iterator[None]:
         try:
             yield
-        except (FileNotFoundError, PermissionError):
+        except FileNotFoundError, PermissionError:
             raise
         except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
             raise ValueError(f"{self.name} is truncated, damaged or not NIfTI. Copy it again. ({error})") from error

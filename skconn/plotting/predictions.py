@@ -124,13 +124,15 @@ def _curves(table: pd.DataFrame, kind: str, ax: Axes) -> list:
             style = {"color": color(len(displays)), "linestyle": dashes(len(displays))}
             if kind == "roc":
                 displays.append(RocCurveDisplay.from_predictions(members, evidence, name=name, ax=ax))
-                displays[-1].line_.set(**style)  # the keyword for this differs between scikit-learn's releases
             elif rows.get(f"probability_{label}", pd.Series()).count():
                 bins = {"n_bins": np.clip(len(rows) // _SCANS_A_BIN, 3, 10), "strategy": "quantile"}
-                style |= {"marker": marker(len(displays)), "ref_line": False}
+                style |= {"marker": marker(len(displays))}
                 displays.append(
-                    CalibrationDisplay.from_predictions(members, evidence, name=name, ax=ax, **bins, **style)
+                    CalibrationDisplay.from_predictions(members, evidence, name=name, ax=ax, ref_line=False, **bins)
                 )
+            else:
+                continue
+            displays[-1].line_.set(**style)  # the keyword for this differs between scikit-learn's releases
     if not displays:
         raise ValueError("None of these models gives probabilities, so there is no calibration to draw.")
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", zorder=0)

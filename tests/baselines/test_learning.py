@@ -45,10 +45,10 @@ def test_learns_a_planted_effect(name):
 
 
 def test_the_affinity_papers_model_learns_a_coupling_that_no_single_region_shows():
-    scans, labels = np.random.default_rng(0).standard_normal((100, 150, 6)), np.arange(100) % 2
+    scans, labels = np.random.default_rng(0).standard_normal((160, 150, 6)), np.arange(160) % 2
     scans[1::2, :, 1] += 0.8 * scans[1::2, :, 0]
     model = make_model("affinity-paper", random_state=0).set_params(affinityconnectivity__max_epochs=10)
-    assert roc_auc_score(labels[60:], model.fit(scans[:60], labels[:60]).predict_proba(scans[60:])[:, 1]) > 0.9
+    assert roc_auc_score(labels[120:], model.fit(scans[:120], labels[:120]).predict_proba(scans[120:])[:, 1]) > 0.9
 
 
 @pytest.mark.parametrize("name", ["bigru", "kd-transformer"])

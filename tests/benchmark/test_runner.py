@@ -39,7 +39,7 @@ def vector_model(classifier):
         linear_model(),
         vector_model(RidgeClassifier()),
         vector_model(KNeighborsClassifier()),
-        GridSearchCV(linear_model(), {"logisticregression__C": [1]}, cv=2),
+        GridSearchCV(linear_model(), {"logisticregression__alpha": [1]}, cv=2),
     ],
 )
 def test_scores_equal_scikit_learns_on_repeated_stratified_folds(model):
@@ -161,7 +161,7 @@ def test_learning_curve_ends_at_the_plain_benchmark():
 
 def test_a_failing_model_is_reported_while_the_rest_go_on():
     with pytest.warns(FitFailedWarning, match="broken failed"):
-        results = run_benchmark(*toy_cohort(), {"broken": linear_model(C=-1), "fine": "tangent"}).set_index("model")
+        results = run_benchmark(*toy_cohort(), {"broken": linear_model(alpha=-1), "fine": "tangent"}).set_index("model")
     assert results.loc["broken", "error"].str.contains("'C' parameter").all()
     assert results.loc["broken", "auroc"].isna().all()
     assert results.loc["fine", "auroc"].notna().all()

@@ -56,7 +56,7 @@ def test_equal_content_is_reused(count_fits):
         {"scans": [*SCANS[:-1], SCANS[-1] + 1e-9 * np.eye(40, 4, -20)]},
         {"scans": [Scan(scan, covariates={"age": 9}) for scan in SCANS]},
         {"labels": 1 - LABELS},
-        {"model": linear_model(C=2)},
+        {"model": linear_model(alpha=2)},
         {"random_state": 1},
         {"train_shares": [0.5]},
     ],
@@ -103,7 +103,7 @@ def test_a_cut_file_and_a_failed_fold_run_again(count_fits, tmp_path):
     next((tmp_path / "store").iterdir()).write_text('{"auroc": 0.')
     assert count_fits() == 1
     with pytest.warns(FitFailedWarning):
-        assert [count_fits(model=linear_model(C=-1)) for _ in range(2)] == [2, 2]
+        assert [count_fits(model=linear_model(alpha=-1)) for _ in range(2)] == [2, 2]
 
 
 def test_a_store_is_checked_before_the_work(count_fits, tmp_path):

@@ -97,7 +97,7 @@ def test_slopes_tell_direction_and_sign_for_each_of_three_groups():
 
 def test_noise_has_no_importance_even_if_the_model_was_fitted_on_it():
     scans, y = np.random.default_rng(0).normal(size=(60, 30, 25)), np.arange(60) % 2
-    model = GridSearchCV(linear(FunctionalConnectivity(output="vector")), {"logisticregression__C": [100]}, cv=2)
+    model = GridSearchCV(linear(FunctionalConnectivity(output="vector")), {"logisticregression__alpha": [0.01]}, cv=2)
     model.fit(scans, y)
     held_out, seen = (edge_importance(model, scans, y, prefit=prefit, random_state=0) for prefit in (False, True))
     assert abs(held_out["importance"].sum()) < 0.2 * seen["importance"].sum()

@@ -96,9 +96,9 @@ def test_every_named_model_predicts_the_same_and_holds_no_subject(name, reload, 
     [
         make_pipeline(ConfoundRemover(vectors()), StandardScaler(), RidgeClassifierCV()).set_output(transform="pandas"),
         make_pipeline(FrozenEstimator(vectors().fit(SCANS)), LogisticRegression()),
-        GridSearchCV(quick_model("tangent"), {"logisticregression__C": np.logspace(0, 1, 2)}, cv=2),
+        GridSearchCV(quick_model("tangent"), {"logisticregression__alpha": np.logspace(0, 1, 2)}, cv=2),
         GridSearchCV(
-            quick_model("tangent"), {"logisticregression__C": range(1, 3)}, scoring="roc_auc", cv=StratifiedKFold(2)
+            quick_model("tangent"), {"logisticregression__alpha": range(1, 3)}, scoring="roc_auc", cv=StratifiedKFold(2)
         ),
     ],
 )
@@ -117,7 +117,10 @@ def test_pipelines_and_searches(model, reload):
         VotingClassifier([("a", quick_model("tbds")), ("b", quick_model("tangent"))], voting="soft"),
         RandomizedSearchCV(
             quick_model("tangent"),
-            {"logisticregression__C": stats.loguniform(1, b=9), "logisticregression__max_iter": stats.randint(9, 30)},
+            {
+                "logisticregression__alpha": stats.loguniform(1, b=9),
+                "logisticregression__max_iter": stats.randint(9, 30),
+            },
             n_iter=2,
             cv=ShuffleSplit(2, test_size=4, random_state=0),
             scoring={"mcc": make_scorer(matthews_corrcoef), "f1": "f1_macro", "brier": "neg_brier_score"},

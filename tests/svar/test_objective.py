@@ -39,7 +39,7 @@ def test_gradient_solver_recovers_each_graph_whatever_its_batch(rng):
     model = SVARDagConnectivity(structure="scan", solver="gradient", output="matrix").fit(scans)
     parts = model.decompose(scans)
     assert parts.converged.all()
-    assert np.mean(list(map(f1, parts.contemporaneous, dags))) > 0.9
+    assert np.mean(list(map(f1, parts.contemporaneous, dags, strict=True))) > 0.9
     np.testing.assert_array_equal(model.transform(scans[1:2])[0], parts.contemporaneous[1])
 
 

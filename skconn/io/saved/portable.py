@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from inspect import signature
 from os import PathLike
 from typing import Any
 
@@ -49,12 +50,20 @@ def to_portable(model: BaseEstimator) -> BaseEstimator:
 def from_portable(model: BaseEstimator, device: str, upgrade: Callable[[Any], None] | None = None) -> BaseEstimator:
     """Undo `to_portable`, for a device, and `upgrade` each of our estimators from the inside out."""
 
+    def finish(part: Any) -> None:
+        if isinstance(part, BaseEstimator):  # A later release, of scikit-learn too, may have further parameters.
+            for name, parameter in signature(type(part)).parameters.items():
+                if parameter.default is not parameter.empty and not hasattr(part, name):
+                    setattr(part, name, parameter.default)
+        if upgrade and type(part).__module__.startswith("skconn."):
+            upgrade(part)
+
     def convert(key: Any, value: Any) -> Any:
         if isinstance(value, dict) and _KIND in value:
             return _UNPACKERS[value.pop(_KIND)](**value)
         return _on_this_machine(key, value, device)
 
-    return _rebuild(None, model, convert, upgrade)
+    return _rebuild(None, model, convert, finish)
 
 
 def _on_this_machine(key: Any, value: Any, device: str) -> Any:
@@ -69,7 +78,7 @@ def _rebuild(key: Any, value: Any, convert: Callable[[Any, Any], Any], finish: C
         value = copy(value)
         vars(value).pop("_seen_subjects", None)
         vars(value).update({name: _rebuild(name, part, convert, finish) for name, part in vars(value).items()})
-        if finish and type(value).__module__.startswith("skconn."):
+        if finish:
             finish(value)
     elif type(value) in (dict, Bunch):
         value = copy(value)

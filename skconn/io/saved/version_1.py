@@ -1,7 +1,6 @@
 """Models of format version 1, brought up to date so that they predict as they did."""
 
 from collections.abc import Callable
-from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,8 @@ from skconn.prediction.predictor import Predictor
 
 
 def upgrade(estimator: Any) -> None:
-    """Give one of our estimators, whose parts are up to date already, today's parameters and fitted state."""
-    state, parameters = vars(estimator), signature(type(estimator)).parameters
-    state |= {name: parameter.default for name, parameter in parameters.items() if name not in state}
+    """Give one of our estimators, whose parts are up to date already, today's fitted state."""
+    state = vars(estimator)
     if any(name.endswith("_") for name in state):
         state |= {"atlas_": None, "trs_": np.empty(0), "saw_matrices_": False}
         _UPGRADES.get(type(estimator).__name__, lambda _: None)(estimator)

@@ -28,7 +28,7 @@ class Features(NamedTuple):
     @classmethod
     def of(
         cls, values: np.ndarray, counts: np.ndarray | None = None, share: float = 1.0, device: str = "cpu"
-    ) -> "Features":
+    ) -> Features:
         counts = np.ones(values.shape[1], np.float32) if counts is None else counts
         return cls(values, counts, values.mean(axis=0, dtype=np.float64).astype(np.float32), share, device)
 

@@ -85,7 +85,7 @@ class PooledCohort:
             float(np.sum(correlations[: self.n_regions] ** 2)) / self.n_regions - self.n_regions / self.n_effective, 0
         )
 
-    def refined(self, weights: np.ndarray) -> "PooledCohort":
+    def refined(self, weights: np.ndarray) -> PooledCohort:
         """Return the cohort with its common signals estimated again, under a graph's weights."""
         if not self.common.loadings.size:
             return self

@@ -27,7 +27,7 @@ class CommonSignals(NamedTuple):
     variance: np.ndarray  # (n_signals, n_signals): of the own signals that are mistaken for factors
 
     @classmethod
-    def under(cls, filters: np.ndarray, loadings: np.ndarray) -> "CommonSignals":
+    def under(cls, filters: np.ndarray, loadings: np.ndarray) -> CommonSignals:
         """Return the estimate under a graph, whose `filters` turn the own signals into residuals of unit variance."""
         whitened = filters.T @ loadings
         variance = np.linalg.pinv(whitened.T @ whitened, hermitian=True)

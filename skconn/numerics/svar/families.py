@@ -30,7 +30,7 @@ class Families(NamedTuple):
         weights[self.parents, np.arange(n_regions)[:, np.newaxis]] = self.weights
         return weights[:-1].reshape(-1, n_regions, n_regions)
 
-    def renumbered(self, regions: np.ndarray) -> "Families":
+    def renumbered(self, regions: np.ndarray) -> Families:
         """Return the same solution, with region i numbered ``regions[i]``."""
         lags, sources = np.divmod(self.parents, len(regions))
         parents = np.where(lags < 0, -1, lags * len(regions) + regions[sources]).astype(np.int32)

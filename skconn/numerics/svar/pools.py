@@ -27,7 +27,7 @@ class Pools(NamedTuple):
     n_effective: float  # independent frames in a pool
 
     @classmethod
-    def of(cls, covariances: np.ndarray, coskewness: np.ndarray, n_effective: float) -> "Pools":
+    def of(cls, covariances: np.ndarray, coskewness: np.ndarray, n_effective: float) -> Pools:
         """Return the pools that have these covariances, which it takes over."""
         n_regions = len(coskewness)
         correlation = covariances[:, :n_regions, :n_regions].sum(axis=0) / np.float32(len(covariances))
