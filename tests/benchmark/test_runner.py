@@ -162,7 +162,7 @@ def test_learning_curve_ends_at_the_plain_benchmark():
 def test_a_failing_model_is_reported_while_the_rest_go_on():
     with pytest.warns(FitFailedWarning, match="broken failed"):
         results = run_benchmark(*toy_cohort(), {"broken": linear_model(alpha=-1), "fine": "tangent"}).set_index("model")
-    assert results.loc["broken", "error"].str.contains("'C' parameter").all()
+    assert results.loc["broken", "error"].str.contains("'alpha' parameter").all()
     assert results.loc["broken", "auroc"].isna().all()
     assert results.loc["fine", "auroc"].notna().all()
 
