@@ -153,7 +153,7 @@ def speed(folder: Path) -> None:
 
     def megabytes(model: AffinityConnectivity, n_scans: int) -> float:
         tracemalloc.start()
-        n_bytes = model.transform(scans[:n_scans]).nbytes
+        n_bytes = sum(block.values.nbytes for block in model.transform(scans[:n_scans]).blocks.values())
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return (peak - n_bytes) / 1e6

@@ -100,7 +100,8 @@ def speed(options):
         with threadpool_limits(1):
             for name in ("nilearn", "tbds"):
                 model = build(name, y).fit(X[50:110], y[50:110])
-                row |= {f"{name}, predict {n}": best(model.predict_proba, X[:n]) for n in (1, 50)}
+                sizes = (2, 50) if name == "nilearn" else (1, 2, 50)  # nilearn's tangent refuses a single scan
+                row |= {f"{name}, predict {n}": best(model.predict_proba, X[:n]) for n in sizes}
             row |= {f"tbds, fit {k} targets": best(build("tbds", many).fit, X, many[:, :k]) for k in (1, 50)}
     return pd.DataFrame(table)
 

@@ -135,7 +135,7 @@ def measure_slow_solvers() -> None:
     ]:
         if find_spec(module):
             learner([scans[0][:, :4]])  # imports are not timed
-            row(name, n_scans, *score(learner, scans[:n_scans], truths))
+            row(name, n_scans, *score(learner, scans[:n_scans], truths[:n_scans]))
 
 
 def measure_growth() -> None:
