@@ -58,6 +58,7 @@ def fask(scans):
     search.setTwoCycleScreeningCutoff(0.1)
     search.setLeftRight(tetrad.search.Fask.LeftRight.FASK2)
     search.setDelta(-0.2)
+    search.setEmpirical(False)
     graph = search.search()
     arrows, places = np.zeros((len(nodes), len(nodes)), bool), {node.getName(): i for i, node in enumerate(nodes)}
     for edge in graph.getEdges():
