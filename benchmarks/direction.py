@@ -109,10 +109,10 @@ def measure_known(folder):
 
 
 def measure_fask(folder):
-    """Every third cohort of 10 scans and one of real noise, where FASK may take minutes with a common signal."""
+    """Every third cohort of 10 scans and one of real noise, without the loops that take FASK minutes."""
     header("Data", "Feedback: F1", "s", "FASK: F1", "s")
     for name, cohorts in known_graphs(folder):
-        if name.endswith(("10 scans", " loops")):
+        if name.endswith(("10 scans", "no loops")):
             cohorts, cells = cohorts[:: 3 if name.endswith("scans") else len(cohorts)], []
             for learner in (lambda scans: learn(FeedbackConnectivity, scans)[0], fask):
                 learner([scan[:, :3] for scan in cohorts[0][0][:2]])  # loading is not timed
