@@ -56,7 +56,8 @@ def count_by_site(cohort: Cohort) -> pd.DataFrame | None:
         return None
     protocol = _acquisition(cohort)[["Usable frames", "TR, seconds"]].dropna(axis=1, how="all")
     counts = pd.crosstab(cohort.sites, groups_of(cohort)).rename(columns=_counted)
-    return counts.join(protocol.groupby(cohort.sites).agg(_span)).rename_axis("Site").reset_index()
+    spans = {name: column.groupby(cohort.sites).agg(_span) for name, column in protocol.items()}
+    return counts.assign(**spans).rename_axis("Site").reset_index()
 
 
 def list_exclusions(excluded: Any, cohort: Cohort) -> dict[str, pd.DataFrame]:
